@@ -1,0 +1,40 @@
+"""The names that every provider accepts."""
+
+import hashlib
+import re
+from collections.abc import Callable
+
+SEARCH_TOOL = "search_tools"
+CALL_TOOL = "call_tool"
+RESERVED = frozenset({SEARCH_TOOL, CALL_TOOL})
+MAX_LENGTH = 64
+
+_VALID = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+
+
+def is_valid(name: str) -> bool:
+    return _VALID.fullmatch(name) is not None
+
+
+def make_valid(name: str) -> str:
+    """The nearest valid name. Different names may give the same one."""
+    cleaned = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
+    if not cleaned[:1].isalpha():
+        cleaned = f"tool_{cleaned.strip('_-')}".rstrip("_")
+    return cleaned if len(cleaned) <= MAX_LENGTH else with_digest(name)
+
+
+def with_digest(name: str) -> str:
+    """A valid name that ends in a digest of `name`, and so depends on no other tool."""
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
+    return f"{make_valid(name[:50])}_{digest}"
+
+
+def name_for_model(name: str, taken: Callable[[str], bool], indexed: Callable[[str], bool]) -> str:
+    """The name under which an indexed tool is bound: its own, if that is valid and free."""
+    if is_valid(name) and name not in RESERVED and not taken(name):
+        return name
+    alias = with_digest(name)
+    while taken(alias) or indexed(alias):
+        alias = with_digest(alias)
+    return alias

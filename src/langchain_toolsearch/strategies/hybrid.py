@@ -1,0 +1,41 @@
+"""Meaning and keywords together: the default."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..catalog import Scope
+from ..documents import Document
+from ..embedder import Vectors
+from .keyword import KeywordStrategy, best
+from .vector import VectorStrategy
+
+KEYWORD_WEIGHT = 0.2
+
+
+class HybridStrategy(VectorStrategy):
+    """Adds the two scores. Unlike rank fusion, that keeps how far ahead the best match is."""
+
+    cut = 0.65
+
+    @cached_property
+    def _keywords(self) -> KeywordStrategy:
+        return KeywordStrategy()
+
+    def update(self, added: list[Document], removed: list[Document]) -> None:
+        self._keywords.update(added, removed)
+        super().update(added, removed)
+
+    def explain(self, query: str, document: Document) -> str:
+        reasons = super().explain(query, document), self._keywords.explain(query, document)
+        return "; ".join(filter(None, reasons))
+
+    def _score(
+        self, parts: list[str], vectors: Vectors, documents: list[Document], scope: Scope, k: int
+    ) -> tuple[list[Document], Vectors]:
+        rows = [self._keywords.scores(part, len(scope.by_slot)) for part in parts]
+        matches = [document for row in rows for document in best(row, scope, 2 * k)]
+        documents = list(dict.fromkeys(documents + matches))
+        slots = [document.slot for document in documents]
+        keywords = np.array([row[slots] for row in rows], np.float32)
+        return documents, self._similarity(vectors, documents) + KEYWORD_WEIGHT * keywords

@@ -1,0 +1,155 @@
+"""BM25F over a tool's name, description, parameters, server and hints."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..catalog import Scope
+from ..documents import Document
+from ..words import pairs, stems
+from .base import Strategy
+
+Scores = NDArray[np.float64]
+
+K1 = 1.2
+B = 0.5
+PAIR_WEIGHT = 0.4
+
+
+class _Field(NamedTuple):
+    weight: float
+    # A typical length in words, in place of BM25's average over the catalog. A tool's weights
+    # then depend on that tool alone, and changing one touches no other.
+    length: int
+    with_pairs: bool = False
+
+
+_FIELDS = {
+    "name": _Field(2.0, 3, with_pairs=True),
+    "description": _Field(1.0, 14, with_pairs=True),
+    "hints": _Field(1.5, 30, with_pairs=True),
+    "server": _Field(1.0, 2, with_pairs=True),
+    "parameters": _Field(0.5, 6),
+    "parameter descriptions": _Field(0.5, 30),
+    "choices": _Field(1.0, 10),
+}
+
+
+class KeywordStrategy(Strategy):
+    hint = "Use a few keywords, like 'create calendar event'."
+    cut = 0.5
+
+    def __init__(self) -> None:
+        self._postings: dict[str, tuple[NDArray[np.int32], NDArray[np.float32]]] = {}
+        self._count = 0
+
+    def update(self, added: list[Document], removed: list[Document]) -> None:
+        gone: defaultdict[str, list[int]] = defaultdict(list)
+        for document in removed:
+            for term in _weights(document):
+                gone[term].append(document.slot)
+        for term, gone_slots in gone.items():
+            slots, weights = self._postings.pop(term)
+            if len(slots) > len(gone_slots):
+                kept = np.isin(slots, gone_slots, invert=True)
+                self._postings[term] = slots[kept], weights[kept]
+
+        new: defaultdict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+        for document in added:
+            for term, weight in _weights(document).items():
+                new[term][0].append(document.slot)
+                new[term][1].append(weight)
+        while new:
+            term, (new_slots, new_weights) = new.popitem()
+            slots, weights = np.array(new_slots, np.int32), np.array(new_weights, np.float32)
+            if old := self._postings.get(term):
+                slots, weights = np.append(old[0], slots), np.append(old[1], weights)
+            self._postings[term] = slots, weights
+        self._count += len(added) - len(removed)
+
+    def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
+        scores = self.scores(query, len(scope.by_slot))
+        return [(each, float(scores[each.slot])) for each in best(scores, scope, k)]
+
+    def scores(self, query: str, slots: int) -> Scores:
+        """BM25F for every slot. A word that only one tool has adds at most about 1."""
+        words = stems(query)
+        terms = dict.fromkeys(pairs(words), PAIR_WEIGHT) | dict.fromkeys(words, 1.0)
+        found = [(self._postings[t], weight) for t, weight in terms.items() if t in self._postings]
+        if not found:
+            return np.zeros(slots)
+        scale = math.log(1 + self._count)
+        weighted = [
+            weights * (weight * _idf(len(weights), self._count) / scale)
+            for (_, weights), weight in found
+        ]
+        matched = np.concatenate([posting[0] for posting, _ in found], dtype=np.intp)
+        scores: Scores = np.bincount(matched, np.concatenate(weighted, dtype="f8"), slots)  # type: ignore[assignment]
+        return scores
+
+    def explain(self, query: str, document: Document) -> str:
+        words = stems(query)
+        terms = dict.fromkeys(words + pairs(words))
+        shared = []
+        for field, text in _texts(document).items():
+            own = stems(text)
+            matches = [term for term in terms if term in own] or [
+                term for term in words if term in pairs(own)
+            ]
+            if matches:
+                shared.append(f"{field}: {', '.join(matches)}")
+        return "; ".join(shared)
+
+
+def best(scores: Scores, scope: Scope, k: int) -> list[Document]:
+    """The `k` best documents in scope that score above zero, and any that tie with the last."""
+    documents = scope.at(_descending(scores, k))
+    chosen = list(islice(documents, k))
+    for document in documents:
+        if scores[document.slot] < scores[chosen[-1].slot]:
+            break
+        chosen.append(document)
+    return chosen
+
+
+def _descending(scores: Scores, k: int) -> Iterator[int]:
+    """Slots by falling score, sorted a band at a time, since the first band nearly always does."""
+    # The k best of the blocks' maxima give a threshold that at least k scores reach.
+    blocks = np.maximum.reduceat(scores, np.arange(0, len(scores), 256))
+    threshold = np.sort(blocks)[-k - 1] if len(blocks) > k else 0
+    band = np.flatnonzero(scores >= threshold if threshold else scores > 0)
+    yield from band[np.argsort(-scores[band])].tolist()
+    if threshold:
+        rest = np.flatnonzero((scores > 0) & (scores < threshold))
+        yield from rest[np.argsort(-scores[rest])].tolist()
+
+
+def _idf(having: int, total: int) -> float:
+    return math.log(1 + (total - having + 0.5) / (having + 0.5))
+
+
+def _texts(document: Document) -> dict[str, str]:
+    return {
+        "name": document.origin.name,
+        "description": document.description,
+        "hints": " ".join(document.hints),
+        "server": document.origin.server or "",
+        "parameters": " ".join(each.name for each in document.parameters),
+        "parameter descriptions": " ".join(each.description for each in document.parameters),
+        "choices": " ".join(choice for each in document.parameters for choice in each.choices),
+    }
+
+
+def _weights(document: Document) -> dict[str, float]:
+    frequencies: defaultdict[str, float] = defaultdict(float)
+    for name, text in _texts(document).items():
+        field, words = _FIELDS[name], stems(text)
+        share = field.weight / (1 - B + B * len(words) / field.length)
+        for term in words + pairs(words) if field.with_pairs else words:
+            frequencies[term] += share
+    return {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
