@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 
+from .binding import Binding
 from .origins import Origin, origin
 from .schemas import SchemaLimitError, portable
 from .words import spaced
@@ -45,6 +46,8 @@ class Document:
     hints: tuple[str, ...]
     slot: int = -1
     """A small number that no other document of the index has, for indexing arrays."""
+    binding: Binding | None = None
+    """How it was last bound, kept so that a graph step need not work that out again."""
 
     @property
     def text(self) -> str:

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -54,10 +55,16 @@ class _Encoder:
         import onnxruntime
         import tokenizers
 
-        editable = tokenizers.Tokenizer.from_file(str(tokenizer))
-        editable.padding = None
-        editable.truncation = tokenizers.Truncation(max_length=_MAX_TOKENS)
-        self._tokenizer = editable.compile()
+        loaded: Any = tokenizers.Tokenizer.from_file(str(tokenizer))
+        # Both major versions must work: transformers, which many users have, needs 0.x.
+        if hasattr(loaded, "compile"):
+            loaded.padding = None
+            loaded.truncation = tokenizers.Truncation(max_length=_MAX_TOKENS)
+            loaded = loaded.compile()
+        else:
+            loaded.no_padding()
+            loaded.enable_truncation(_MAX_TOKENS)
+        self._tokenizer = loaded
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         # Threads that spin on after a run take the cores that Chroma needs next.

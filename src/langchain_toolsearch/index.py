@@ -152,6 +152,11 @@ class ToolIndex:
         """`search`, off the event loop."""
         return await run_in_executor(None, self.search, query, k, server, allow=allow)
 
+    def has_server(self, server: str, *, allow: Allow | None = None) -> bool:
+        """Whether any allowed tool comes from this server."""
+        with self._view.reading():
+            return any(Scope(self.catalog, server, allow))
+
     def explain(self, query: str, hit: Hit) -> str:
         """Say why a hit matched its query."""
         if hit.exact:
@@ -213,7 +218,11 @@ def _strategy(
     embedder = Embedder(LocalEmbeddings() if embeddings is None else embeddings)
     kind = HybridStrategy if strategy == "hybrid" else VectorStrategy
     if client is not None:
-        return kind(embedder, partial(SharedStore, client=client, name=collection, embedder=embedder))
+        return kind(
+            embedder, partial(SharedStore, client=client, name=collection, embedder=embedder)
+        )
     if path is not None:
-        return kind(embedder, partial(DiskStore, path=Path(path), name=collection, embedder=embedder))
+        return kind(
+            embedder, partial(DiskStore, path=Path(path), name=collection, embedder=embedder)
+        )
     return kind(embedder, MemoryStore)

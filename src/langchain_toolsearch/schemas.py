@@ -39,7 +39,7 @@ def portable(schema: Mapping[str, Any]) -> Schema:
     """
     root = _Rewriter(schema).rewrite(schema, 0, frozenset({"#"}))
     _fold_alternatives(root)
-    kept = {key: root[key] for key in ("required", "additionalProperties") if key in root}
+    kept: Schema = {key: root[key] for key in ("required", "additionalProperties") if key in root}
     return {"type": "object", "properties": root.get("properties", {}), **kept}
 
 
@@ -134,7 +134,7 @@ def _typed(result: Schema, node: Mapping[str, Any]) -> Schema:
     named = node.get("type")
     types = [name for name in _TYPES if name == named or name in _listed(named)]
     if len(types) > 1 and "anyOf" not in result:
-        outer = {key: result.pop(key) for key in ("description", "default") if key in result}
+        outer: Schema = {k: result.pop(k) for k in ("description", "default") if k in result}
         options = [_typed({} if name == "null" else dict(result), {"type": name}) for name in types]
         return {**outer, "anyOf": options}
     if len(types) == 1:
@@ -179,9 +179,7 @@ def _fold_alternatives(schema: Schema) -> None:
 
 
 def _any_of(options: list[Schema]) -> Schema:
-    flat = [
-        each for option in options for each in (option["anyOf"] if "anyOf" in option else [option])
-    ]
+    flat: list[Schema] = [each for option in options for each in option.get("anyOf", [option])]
     unique = list({str(option): option for option in flat}.values())
     if len(unique) == 1:
         return unique[0]

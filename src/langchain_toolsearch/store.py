@@ -249,7 +249,7 @@ def _memory_engine() -> ServerAPI:
     # Not EphemeralClient: a process has one set of settings for those, so ours would make the
     # application's own fail, or the other way round.
     system = System(_settings())
-    engine = system.instance(ServerAPI)
+    engine = system.instance(ServerAPI)  # type: ignore[type-abstract]
     system.start()
     return engine
 

@@ -24,7 +24,8 @@ MAX_CLAUSES = 6
 # Thai, kana, Han and Hangul, in which spaces do not mark off stems. Each character counts as a
 # word, and the pairs of neighbouring words do the rest.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+")
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_NUMBER = re.compile(r"(\d+)")
 _HUMP = re.compile(r"(?<=[^\W_A-Z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _CLAUSE_END = re.compile(r"(?<=[.?!;])\s|[\n。？！；]|,\s(?:and|then)\s|\sand then\s")
@@ -66,8 +67,8 @@ def clauses(query: str) -> list[str]:
 
 @lru_cache(maxsize=65_536)
 def _stems_of(word: str) -> tuple[str, ...]:
-    parts = _HUMP.sub(" ", word).casefold().split()
-    # Inside a word such as YouTube, a function word is part of a name.
+    parts = _NUMBER.sub(r" \1 ", _HUMP.sub(" ", word)).casefold().split()
+    # Inside a word such as YouTube or S3, a function word is part of a name.
     if len(parts) == 1 and parts[0] in STOP_WORDS:
         return ()
     with _stemmer_lock:

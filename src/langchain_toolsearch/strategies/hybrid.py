@@ -10,7 +10,10 @@ from ..embedder import Vectors
 from .keyword import KeywordStrategy, best
 from .vector import VectorStrategy
 
-KEYWORD_WEIGHT = 0.2
+KEYWORD_WEIGHT = 0.14
+# The vector has the topic already. What it blurs is the common word, such as `list` against
+# `add`, so rare words count for less here than in plain BM25.
+RARITY_POWER = 0.5
 
 
 class HybridStrategy(VectorStrategy):
@@ -20,7 +23,7 @@ class HybridStrategy(VectorStrategy):
 
     @cached_property
     def _keywords(self) -> KeywordStrategy:
-        return KeywordStrategy()
+        return KeywordStrategy(RARITY_POWER)
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         self._keywords.update(added, removed)

@@ -19,6 +19,10 @@ Scores = NDArray[np.float64]
 K1 = 1.2
 B = 0.5
 PAIR_WEIGHT = 0.4
+# A number in a request is mostly an argument, and says little about the tool.
+NUMBER_WEIGHT = 0.3
+# Shared among the words of a name, so that `get_issue` beats `get_issue_labels` for "get issue".
+NAME_BONUS = 0.3
 
 
 class _Field(NamedTuple):
@@ -44,7 +48,8 @@ class KeywordStrategy(Strategy):
     hint = "Use a few keywords, like 'create calendar event'."
     cut = 0.5
 
-    def __init__(self) -> None:
+    def __init__(self, rarity_power: float = 1.0) -> None:
+        self._rarity_power = rarity_power
         self._postings: dict[str, tuple[NDArray[np.int32], NDArray[np.float32]]] = {}
         self._count = 0
 
@@ -79,13 +84,14 @@ class KeywordStrategy(Strategy):
     def scores(self, query: str, slots: int) -> Scores:
         """BM25F for every slot. A word that only one tool has adds at most about 1."""
         words = stems(query)
-        terms = dict.fromkeys(pairs(words), PAIR_WEIGHT) | dict.fromkeys(words, 1.0)
+        terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
+        terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
         found = [(self._postings[t], weight) for t, weight in terms.items() if t in self._postings]
         if not found:
             return np.zeros(slots)
         scale = math.log(1 + self._count)
         weighted = [
-            weights * (weight * _idf(len(weights), self._count) / scale)
+            weights * (weight * (_idf(len(weights), self._count) / scale) ** self._rarity_power)
             for (_, weights), weight in found
         ]
         matched = np.concatenate([posting[0] for posting, _ in found], dtype=np.intp)
@@ -152,4 +158,8 @@ def _weights(document: Document) -> dict[str, float]:
         share = field.weight / (1 - B + B * len(words) / field.length)
         for term in words + pairs(words) if field.with_pairs else words:
             frequencies[term] += share
-    return {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
+    weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
+    name_words = set(stems(document.origin.name))
+    for word in name_words:
+        weights[word] += NAME_BONUS / len(name_words)
+    return weights

@@ -84,7 +84,7 @@ class VectorStrategy(Strategy):
         """
         unrelated = min(float(self._embedder.probe @ self._held.mean()), 0.95)
         cosines = vectors @ self._held.matrix[[document.slot for document in documents]].T
-        return (cosines - unrelated) / (1 - unrelated)
+        return np.asarray((cosines - unrelated) / (1 - unrelated), np.float32)
 
     def _nearest(self, vectors: Vectors, scope: Scope, k: int) -> list[Document]:
         count = min(max(_CANDIDATES, 4 * k), len(self._held.slots))
@@ -168,9 +168,10 @@ def _record_id(document: Document) -> str:
 
 def _blend(scores: Vectors) -> Vectors:
     """One score per tool, from a row for the whole request and a row for each clause."""
-    whole, by_clause = scores[0], scores[1:]
+    whole: Vectors = scores[0]
+    by_clause = scores[1:]
     if not len(by_clause):
-        return whole  # type: ignore[no-any-return]
+        return whole
     tops = by_clause.max(axis=1, keepdims=True)
     lifted = by_clause + CLAUSE_LIFT * (tops.max() - tops)
     blended: Vectors = (1 - CLAUSE_WEIGHT) * whole + CLAUSE_WEIGHT * lifted.max(axis=0)
