@@ -1,0 +1,126 @@
+"""The `langchain-toolsearch` command. Each command imports what it needs when it runs."""
+
+import logging
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import IndexUnavailableError
+from .output import Exit, NoteHandler, note
+
+app = typer.Typer(
+    help="Inspect, search, evaluate and try the tools of MCP servers. FILE is an MCP config, or "
+    "tool definitions as JSON or JSON Lines.",
+    epilog="Exit codes: 0 done, 1 nothing found, 2 bad input, 3 an MCP server failed, "
+    "4 a model or another service failed.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Strategy(StrEnum):
+    hybrid = "hybrid"
+    vector = "vector"
+    keyword = "keyword"
+    regex = "regex"
+
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config or tool definitions.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Top = Annotated[int, typer.Option("-k", "--top", min=1, help="How many hits.")]
+OneStrategy = Annotated[Strategy, typer.Option(help="How to rank.")]
+_MODEL_HELP = "provider:name, such as openai:gpt-5 or ollama:qwen3."
+
+
+@app.command()
+def tools(file: File, as_json: AsJson = False) -> int:
+    """List each tool's server, names and token cost, with clashes and failed servers."""
+    from .reports import report_tools
+
+    return report_tools(file, as_json)
+
+
+@app.command()
+def search(
+    file: File,
+    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    k: Top = 5,
+    strategy: OneStrategy = Strategy.hybrid,
+    server: Annotated[str | None, typer.Option(help="Search only this server.")] = None,
+    as_json: AsJson = False,
+) -> int:
+    """Show the ranked hits for a query, and why each matched."""
+    from .reports import report_search
+
+    return report_search(file, query, k, strategy.value, server, as_json)
+
+
+@app.command("eval")
+def evaluate(
+    file: File,
+    cases: Annotated[
+        Path, typer.Argument(metavar="CASES", help="JSON Lines or CSV with query and relevant.")
+    ],
+    k: Top = 5,
+    strategy: Annotated[
+        list[Strategy] | None, typer.Option(help="Repeat for several. The default is all four.")
+    ] = None,
+    as_json: AsJson = False,
+) -> int:
+    """Compare the strategies on requests whose right tools are known."""
+    from .reports import report_evaluation
+
+    return report_evaluation(file, cases, k, [each.value for each in strategy or Strategy], as_json)
+
+
+@app.command()
+def chat(
+    file: File,
+    model: Annotated[str, typer.Option(help=_MODEL_HELP)],
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Run calls without asking.")] = False,
+    strategy: OneStrategy = Strategy.hybrid,
+) -> int:
+    """Talk to an agent that searches these tools. It asks before each call."""
+    from .chat import run_chat
+
+    return run_chat(file, model, yes, strategy.value)
+
+
+@app.command()
+def demo(
+    model: Annotated[
+        str | None, typer.Option(help=f"{_MODEL_HELP} The default is a scripted stand-in.")
+    ] = None,
+) -> int:
+    """Run an agent over two git servers and a time server, step by step. Needs git and uvx."""
+    from .demo import run_demo
+
+    return run_demo(model)
+
+
+def main() -> None:
+    logging.basicConfig(handlers=[NoteHandler()])
+    sys.exit(_run(sys.argv[1:] or ["--help"]))
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        return int(app(arguments, standalone_mode=False, prog_name="langchain-toolsearch") or 0)
+    except (KeyboardInterrupt, typer.Abort):
+        return Exit.INTERRUPTED
+    except IndexUnavailableError as error:
+        note(f"error: {error}")
+        return Exit.SERVICE_FAILED
+    except ValueError as error:
+        note(f"error: {error}")
+        return Exit.BAD_INPUT
+    except Exception as error:
+        # Typer's usage errors. Their class has moved between its releases.
+        if not hasattr(error, "format_message"):
+            raise
+        note(f"error: {error.format_message()} See --help.")
+        return Exit.BAD_INPUT

@@ -1,0 +1,65 @@
+"""Printing. All text passes through here, so that none of it can style or drive the terminal."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+
+from ..text import printable
+
+
+class Exit(IntEnum):
+    OK = 0
+    NOTHING_FOUND = 1
+    BAD_INPUT = 2
+    SERVER_FAILED = 3
+    SERVICE_FAILED = 4
+    INTERRUPTED = 130
+
+
+def say(text: str = "", *, label: str = "", style: str = "bold") -> None:
+    """Print lines of text, each indented under a label so that none can pass for ours."""
+    from rich.console import Console
+    from rich.text import Text
+
+    indent = " " * 9 if label else ""
+    lines = f"\n{indent}".join(printable(line) for line in text.splitlines())
+    Console(soft_wrap=True).print(
+        Text.assemble((label.ljust(len(indent)), style), _encodable(lines))
+    )
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headers = (Column(name, overflow="fold") for name in columns)
+    grid = Table(*headers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text(_encodable(printable(str(cell)))) for cell in row))
+    # In a pipe there is no width to fit, and folded names could not be searched for.
+    Console(width=None if sys.stdout.isatty() else 240).print(grid)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _encodable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, errors="replace").decode(encoding)
+
+
+class NoteHandler(logging.Handler):
+    """Shows tools that were left out. The commands report clashes and failures themselves."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "langchain_toolsearch.mcp.listing":
+            note(f"warning: {record.getMessage()}")
