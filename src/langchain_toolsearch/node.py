@@ -12,9 +12,10 @@ from pydantic import BaseModel
 
 from .approval import Review, Verdict
 from .history import as_the_model_calls, last_ai_message
+from .naming import CALL_TOOL
 from .search import Searchable, ToolSearch, as_search
 from .search_tool import SearchTurn
-from .state import KEY, field_of
+from .state import KEY, field_of, updated
 from .toolbox import Toolbox
 
 
@@ -87,8 +88,20 @@ class _Step:
         results += [verdict.reply for verdict in self._verdicts if verdict.reply]
         order = {verdict.call.id: at for at, verdict in enumerate(self._verdicts)}
         results.sort(key=lambda message: order.get(message.tool_call_id, len(order)))
-        update = {self._key: [*self._edited(), *results], KEY: self._turn.update()}
+        self._name_as_called(results, commands)
+        loaded = updated(self._state, self._turn.update())
+        update = {self._key: [*self._edited(), *results], KEY: loaded}
         return [Command(update=update), *commands] if commands else update
+
+    def _name_as_called(self, results: list[ToolMessage], commands: list[Command[Any]]) -> None:
+        """Gemini pairs a result with its call by name, and the model called `call_tool`."""
+        dispatched = {verdict.call.id for verdict in self._verdicts if verdict.call.dispatched}
+        commanded = [
+            each for command in commands for each in field_of(command.update, self._key, ())
+        ]
+        for message in results + commanded:
+            if isinstance(message, ToolMessage) and message.tool_call_id in dispatched:
+                message.name = CALL_TOOL
 
     def _edited(self) -> list[AIMessage]:
         """The model's message with a reviewer's edits, so that the history shows what ran."""

@@ -15,7 +15,8 @@ class Origin(NamedTuple):
 
 def origin(tool: BaseTool) -> Origin:
     """Read a tool's origin from `tool.metadata["mcp"]`, which is LangChain's convention."""
-    return Origin(_named(tool, "server"), _named(tool, "tool") or tool.name)
+    name = _named(tool, "tool")
+    return Origin(_named(tool, "server") or None, tool.name if name is None else name)
 
 
 def origin_metadata(server: str, name: str) -> dict[str, dict[str, dict[str, str]]]:
@@ -27,4 +28,4 @@ def _named(tool: BaseTool, part: str) -> str | None:
     value: object = tool.metadata
     for key in ("mcp", part, "name"):
         value = value.get(key) if isinstance(value, Mapping) else None
-    return value if isinstance(value, str) and value else None
+    return value if isinstance(value, str) else None

@@ -12,6 +12,7 @@ MAX_DEPTH = 32
 MAX_CHARACTERS = 500_000
 
 _TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
+_IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array", "enum": "string"}
 _BOUNDS = (
     "minimum",
     "maximum",
@@ -32,7 +33,7 @@ class SchemaLimitError(ValueError):
 
 
 def portable(schema: Mapping[str, Any]) -> Schema:
-    """An object schema with no references, which accepts all that `schema` accepts.
+    """An object schema with no references, which says as much of `schema` as it can.
 
     A rule that some provider rejects is dropped or put into words. The tool itself still has
     the last word on its arguments.
@@ -139,19 +140,23 @@ def _typed(result: Schema, node: Mapping[str, Any]) -> Schema:
         return {**outer, "anyOf": options}
     if len(types) == 1:
         result["type"] = types[0]
-    elif "type" not in result and "anyOf" not in result:
-        for keyword, implied in (("properties", "object"), ("items", "array"), ("enum", "string")):
-            if keyword in result:
-                result["type"] = implied
+    for keyword, implied in _IMPLIED_TYPES.items():
+        if keyword in result and (implied == "object" or "anyOf" not in result):
+            result.setdefault("type", implied)
     if result.get("type") == "object":
         _fold_alternatives(result)
     elif "type" in result:
         for keyword in ("properties", "required", "additionalProperties"):
             result.pop(keyword, None)
-        if any("type" not in option for option in result.get("anyOf", ())):
-            del result["anyOf"]
+        if "anyOf" in result:
+            # Clients read one of the two, so keep the one that says more.
+            same_type = all(option.get("type") == result["type"] for option in result["anyOf"])
+            del result["type" if same_type and not result.keys() & _IMPLIED_TYPES else "anyOf"]
     if result.get("type") == "array":
-        result.setdefault("items", {})
+        items = result.setdefault("items", {})
+        # Gemini's client reduces a union of items to one of its types, and forgets the rest.
+        if any(option.get("type") == "array" for option in items.get("anyOf", ())):
+            result["items"] = items | {"items": {}}
     else:
         result.pop("items", None)
     if result.get("type") != "string":
@@ -169,7 +174,7 @@ def _fold_alternatives(schema: Schema) -> None:
             variants.setdefault(key, []).append(value)
     if options:
         shared = set.intersection(*(set(option.get("required", ())) for option in options))
-        properties = {key: _any_of(values) for key, values in variants.items()}
+        properties = {key: _any_of([*filter(None, each)] or [{}]) for key, each in variants.items()}
         _merge(schema, {"properties": properties, "required": sorted(shared)})
     for key in schema.get("required", ()):
         schema.setdefault("properties", {}).setdefault(key, {})

@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool
 
 from .documents import ToolLike, as_tool, same_tool
 from .index import ToolIndex
-from .state import write_loaded
+from .state import updated, write_loaded
 from .toolbox import MAX_BOUND, Toolbox
 
 logger = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ class ToolSearch:
         """
         toolbox = Toolbox(self, state, runtime)
         if toolbox.has_unrecorded_always:
-            write_loaded(toolbox.update())
+            write_loaded(updated(state, toolbox.update()))
         return toolbox.bound()
 
     def _checked_always(self, always: Iterable[ToolLike | str]) -> dict[str, BaseTool | None]:

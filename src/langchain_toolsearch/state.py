@@ -76,10 +76,15 @@ def read_loaded(state: object) -> dict[str, Any]:
     return {} if loaded is ... else _readable(loaded)
 
 
-def write_loaded(update: dict[str, Any]) -> None:
+def updated(state: object, update: dict[str, Any]) -> dict[str, Any]:
+    """The whole new value, which is right even for a schema that bypasses the reducer."""
+    return merge_loaded(read_loaded(state), update)
+
+
+def write_loaded(value: dict[str, Any]) -> None:
     """Add an update to those of the running node, whose return value is not ours to change."""
     if write := _node_writer():
-        write([(KEY, update)])
+        write([(KEY, value)])
 
 
 def _node_writer() -> Any:

@@ -81,6 +81,9 @@ class MemoryStore:
     def archive(self) -> AbstractContextManager[Archive | None]:
         return nullcontext()
 
+    def check_model(self) -> None:
+        """Nothing to do: every vector here is this index's own."""
+
     def add(self, ids: list[str], vectors: Vectors) -> None:
         with _reported():
             _write(self._collection, ids, vectors)
@@ -132,9 +135,8 @@ class DiskStore(MemoryStore):
                 with client:
                     yield Archive(self._identity.open(client), self._identity)
 
-    def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
+    def check_model(self) -> None:
         self._identity.verify()
-        return super().nearest(queries, count)
 
 
 class SharedStore:
@@ -159,9 +161,10 @@ class SharedStore:
 
     def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
         with _reported():
-            collection = self._open()
-            self._identity.verify()
-            return collection.query(queries, n_results=count, include=[])["ids"]
+            return self._open().query(queries, n_results=count, include=[])["ids"]
+
+    def check_model(self) -> None:
+        self._identity.verify()
 
     def _open(self) -> Collection:
         collection = self._identity.open(self._client)

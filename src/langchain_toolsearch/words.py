@@ -48,7 +48,7 @@ def stems(text: str) -> list[str]:
 
 def pairs(words: list[str]) -> list[str]:
     """Neighbours written as one word, so that `web site` also meets `website`."""
-    return [first + second for first, second in pairwise(words)]
+    return _stemmed([first + second for first, second in pairwise(words)])
 
 
 def without_stop_words(text: str) -> str:
@@ -71,5 +71,9 @@ def _stems_of(word: str) -> tuple[str, ...]:
     # Inside a word such as YouTube or S3, a function word is part of a name.
     if len(parts) == 1 and parts[0] in STOP_WORDS:
         return ()
+    return tuple(_stemmed(parts))
+
+
+def _stemmed(words: list[str]) -> list[str]:
     with _stemmer_lock:
-        return tuple(_stemmer.stemWords(parts))
+        return list(_stemmer.stemWords(words))

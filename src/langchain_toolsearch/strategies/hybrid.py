@@ -19,7 +19,7 @@ RARITY_POWER = 0.5
 class HybridStrategy(VectorStrategy):
     """Adds the two scores. Unlike rank fusion, that keeps how far ahead the best match is."""
 
-    cut = 0.65
+    cut = 0.6
 
     @cached_property
     def _keywords(self) -> KeywordStrategy:

@@ -18,11 +18,15 @@ Scores = NDArray[np.float64]
 
 K1 = 1.2
 B = 0.5
+# Some descriptions are whole manuals, and a word in one must still count.
+MAX_DILUTION = 1.5
 PAIR_WEIGHT = 0.4
 # A number in a request is mostly an argument, and says little about the tool.
 NUMBER_WEIGHT = 0.3
 # Shared among the words of a name, so that `get_issue` beats `get_issue_labels` for "get issue".
 NAME_BONUS = 0.3
+# Shared among the words of a query, so that having all of a short one counts, in whatever field.
+QUERY_BONUS = 1.5
 
 
 class _Field(NamedTuple):
@@ -46,7 +50,7 @@ _FIELDS = {
 
 class KeywordStrategy(Strategy):
     hint = "Use a few keywords, like 'create calendar event'."
-    cut = 0.5
+    cut = 0.4
 
     def __init__(self, rarity_power: float = 1.0) -> None:
         self._rarity_power = rarity_power
@@ -86,17 +90,19 @@ class KeywordStrategy(Strategy):
         words = stems(query)
         terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
         terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
-        found = [(self._postings[t], weight) for t, weight in terms.items() if t in self._postings]
+        shares = dict.fromkeys(words, QUERY_BONUS / len(set(words)) if words else 0.0)
+        found = [term for term in terms if term in self._postings]
         if not found:
             return np.zeros(slots)
         scale = math.log(1 + self._count)
-        weighted = [
-            weights * (weight * (_idf(len(weights), self._count) / scale) ** self._rarity_power)
-            for (_, weights), weight in found
-        ]
-        matched = np.concatenate([posting[0] for posting, _ in found], dtype=np.intp)
-        scores: Scores = np.bincount(matched, np.concatenate(weighted, dtype="f8"), slots)  # type: ignore[assignment]
-        return scores
+        matched, weighted = [], []
+        for term in found:
+            having, weights = self._postings[term]
+            rarity = (_idf(len(having), self._count) / scale) ** self._rarity_power
+            matched.append(having)
+            weighted.append((weights + shares.get(term, 0.0)) * (terms[term] * rarity))
+        matches = np.concatenate(matched, dtype=np.intp)
+        return np.asarray(np.bincount(matches, np.concatenate(weighted, dtype="f8"), slots), "f8")
 
     def explain(self, query: str, document: Document) -> str:
         words = stems(query)
@@ -155,7 +161,7 @@ def _weights(document: Document) -> dict[str, float]:
     frequencies: defaultdict[str, float] = defaultdict(float)
     for name, text in _texts(document).items():
         field, words = _FIELDS[name], stems(text)
-        share = field.weight / (1 - B + B * len(words) / field.length)
+        share = field.weight / min(1 - B + B * len(words) / field.length, MAX_DILUTION)
         for term in words + pairs(words) if field.with_pairs else words:
             frequencies[term] += share
     weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from tqdm import tqdm
 from ..catalog import Scope
 from ..documents import Document
 from ..embedder import Embedder, Vectors
+from ..vectors import HeldVectors
 from ..words import clauses, without_stop_words
 from .base import Strategy
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _CHUNK = 256
 _CANDIDATES = 32
+_MAX_CANDIDATES = 1_000
 # In a request of several parts: how much a tool's best clause counts against the whole request,
 # and how far each clause's best tool is lifted towards the best of all.
 CLAUSE_WEIGHT = 0.7
@@ -25,14 +28,14 @@ CLAUSE_LIFT = 0.8
 
 
 class VectorStrategy(Strategy):
-    cut = 0.7
-    floor = 0.1
+    cut = 0.65
+    floor = 0.2
 
     def __init__(
         self, embedder: Embedder, store: "Callable[[Held], MemoryStore | SharedStore]"
     ) -> None:
         self._embedder = embedder
-        self._held = _HeldVectors()
+        self._held = HeldVectors()
         self._store = store(self._held.all)
         self._prepared: dict[str, Vectors] = {}
 
@@ -53,6 +56,7 @@ class VectorStrategy(Strategy):
         self._store.drop([each for each in gone if each not in prepared], len(self._held.slots))
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
+        self._store.check_model()
         parts = [query, *clauses(query)]
         vectors = self._embed(parts)
         documents = self._nearest(vectors, scope, k)
@@ -82,30 +86,25 @@ class VectorStrategy(Strategy):
         Some models put all texts between 0.7 and 1. Without this, no one weight for keyword
         scores and no one cut could serve them as well as the default model.
         """
-        unrelated = min(float(self._embedder.probe @ self._held.mean()), 0.95)
+        unrelated = min(float(self._embedder.probe @ self._held.mean), 0.95)
         cosines = vectors @ self._held.matrix[[document.slot for document in documents]].T
         return np.asarray((cosines - unrelated) / (1 - unrelated), np.float32)
 
     def _nearest(self, vectors: Vectors, scope: Scope, k: int) -> list[Document]:
-        count = min(max(_CANDIDATES, 4 * k), len(self._held.slots))
-        if scope.server is None and count <= 1_000:
-            slots = self._held.slots
+        held = self._held
+        count = max(_CANDIDATES, 4 * k)
+        if scope.server is None and count <= _MAX_CANDIDATES:
             found = [
-                list(scope.at(slots[record] for record in records if record in slots))
+                list(scope.at(held.slots[record] for record in records if record in held.slots))
                 for records in self._store.nearest(vectors, count)
             ]
-            if min(map(len, found)) >= min(count, max(k, count // 2)):
-                return list({document: None for each in found for document in each})
-        # A filter, or other workers' records, left too few of Chroma's answers.
-        documents = list(scope)
-        slots_in_scope = [document.slot for document in documents]
-        if len(documents) <= count:
-            return documents
-        if len(documents) * 4 < len(self._held.slots):
-            cosines = vectors @ self._held.matrix[slots_in_scope].T
-        else:
-            cosines = (vectors @ self._held.matrix.T)[:, slots_in_scope]
-        return [documents[at] for at in np.unique(np.argpartition(-cosines, count)[:, :count])]
+            fringe = held.nearest_on_fringe(vectors, count)
+            on_fringe = list(scope.at(fringe))
+            enough = min(map(len, found)) * 2 >= count and len(on_fringe) * 2 >= len(fringe)
+            if enough:
+                return list(dict.fromkeys(chain(*found, on_fringe)))
+        # A filter, or other workers' records, left too few of the answers.
+        return list(scope.at(held.nearest_among([each.slot for each in scope], vectors, count)))
 
     def _read_or_embed(self, records: dict[str, Document]) -> dict[str, Vectors]:
         with self._store.archive() as archive:
@@ -122,43 +121,6 @@ class VectorStrategy(Strategy):
                     vectors.update(zip(chunk, embedded, strict=True))
                     progress.update(len(chunk))
         return vectors
-
-
-class _HeldVectors:
-    """The vectors of the index's own tools, a row per slot."""
-
-    def __init__(self) -> None:
-        self.slots: dict[str, int] = {}
-        self.matrix: Vectors = np.zeros((0, 0), np.float32)
-        self._sum = np.zeros(0)
-
-    def all(self) -> tuple[list[str], Vectors]:
-        return list(self.slots), self.matrix[list(self.slots.values())]
-
-    def known(self, records: dict[str, Document]) -> dict[str, Vectors]:
-        return {r: self.matrix[self.slots[r]].copy() for r in records if r in self.slots}
-
-    def mean(self) -> "np.ndarray[tuple[int], np.dtype[np.float64]]":
-        return self._sum / len(self.slots)
-
-    def change(self, gone: list[str], added: dict[str, int], vectors: dict[str, Vectors]) -> None:
-        for record in gone:
-            self._sum -= self.matrix[self.slots.pop(record)]
-        if added:
-            self._make_room(max(added.values()) + 1, len(next(iter(vectors.values()))))
-        for record, slot in added.items():
-            self.slots[record] = slot
-            self.matrix[slot] = vectors[record]
-            self._sum += vectors[record]
-
-    def _make_room(self, rows: int, width: int) -> None:
-        if rows > len(self.matrix):
-            grown = np.zeros((rows + rows // 4, width), np.float32)
-            if len(self.matrix):
-                grown[: len(self.matrix)] = self.matrix
-            else:
-                self._sum = np.zeros(width)
-            self.matrix = grown
 
 
 def _record_id(document: Document) -> str:
