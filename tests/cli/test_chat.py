@@ -1,0 +1,33 @@
+import pytest
+
+from langchain_toolsearch.scripted import call
+
+from ..agents import load
+from ..providers.loopback import Loopback
+from ..servers import free_port
+from . import command
+from .test_reports import config
+
+
+def chat(file, url, typed, *flags):
+    arguments = ["chat", file, "--model", "openai:scripted", "--strategy", "keyword", *flags]
+    return command(*arguments, typed=typed, OPENAI_BASE_URL=url, OPENAI_API_KEY="not-a-key")
+
+
+@pytest.mark.parametrize(
+    ("answer", "flags", "calls"), [("y\n", [], 1), ("\n", [], 0), ("", [], 0), ("", ["--yes"], 1)]
+)
+def test_a_call_runs_only_with_consent(tmp_path, raw, answer, flags, calls):
+    server = raw("disk", ["wipe"])
+    with Loopback("openai", [load("wipe"), call("wipe", path="/x"), "Finished."]) as api:
+        done = chat(config(tmp_path, server), api.url, f"Wipe it.\n{answer}", *flags)
+    assert done.returncode == 0 and len(server.calls) == calls
+    assert all(
+        text in done.stdout for text in ('"query":"wipe"', 'wipe {"path":"/x"}', "Finished.")
+    )
+    assert ("Run it?" in done.stdout) == (not flags)
+
+
+def test_an_unreachable_model_gets_one_line(tmp_path, raw):
+    done = chat(config(tmp_path, raw("s", ["a"])), f"http://127.0.0.1:{free_port()}", "Hi.\n")
+    assert done.returncode == 4 and len(done.stderr.splitlines()) == 1

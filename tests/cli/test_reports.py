@@ -1,0 +1,93 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from ..samples import EVERYDAY
+from ..servers import connections, listed
+from . import command
+
+
+@pytest.fixture
+def tools(tmp_path):
+    lines = [json.dumps(listed(name, description)) for name, description in EVERYDAY.items()]
+    (tmp_path / "tools.jsonl").write_text("\n".join(lines))
+    return tmp_path / "tools.jsonl"
+
+
+def config(tmp_path, *servers):
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": connections(*servers)}))
+    return tmp_path / "mcp.json"
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, langchain_toolsearch.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"langchain_core", "numpy", "chromadb", "mcp", "pydantic"} & set(modules)
+    assert "Exit codes" in command("--help").stdout
+
+
+def test_tools_shows_names_clashes_and_failed_servers(tmp_path, raw):
+    file = config(tmp_path, raw("a", ["find"]), raw("b", ["find"]), raw("c", last_words="no disk"))
+    done = command("tools", file, "--json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 3 and "no disk" in report["errors"]["c"]
+    assert report["clashes"] == {"find": ["find", "alt_1_find"]}
+    row = report["tools"][1]
+    assert (row["server"], row["original_name"], row["name"]) == ("b", "find", "alt_1_find")
+    assert report["tokens"] == sum(each["tokens"] for each in report["tools"]) > 0
+
+
+def test_a_server_cannot_style_or_drive_the_terminal(tmp_path, raw):
+    hostile = "[red]x[/red]\x1b]0;title\x07\x9b2J\u202e"
+    file = config(tmp_path, raw("a", [hostile]), raw("b", last_words=hostile))
+    done = command("tools", file, FORCE_COLOR="1")
+    assert "[red]x[/red]" in done.stdout and "[red]x[/red]" in done.stderr
+    assert not any(
+        code in done.stdout + done.stderr for code in ("\x1b]", "\x07", "\x9b", "\u202e")
+    )
+
+
+def test_search_says_why_and_its_exit_code_says_whether(tools):
+    done = command("search", tools, "email my boss", "--json", "-k", 2)
+    first, _ = json.loads(done.stdout)["hits"]
+    assert done.returncode == 0 and first["name"] == "send_email"
+    assert "meaning: 0." in first["why"] and "name: email" in first["why"]
+    assert "exact name" in command("search", tools, "run_sql", "--strategy", "regex").stdout
+    assert command("search", tools, "zzz", "--strategy", "keyword").returncode == 1
+
+
+def test_eval_compares_the_strategies_and_shows_misses(tools, tmp_path):
+    (tmp_path / "cases.csv").write_text("query,relevant\nemail,send_email\nhail a cab,order_taxi\n")
+    results = json.loads(command("eval", tools, tmp_path / "cases.csv", "--json").stdout)
+    recalls = {name: result["recall_at_k"] for name, result in results["strategies"].items()}
+    assert recalls == {"hybrid": 1, "vector": 1, "keyword": 0.5, "regex": 0.5}
+    assert (
+        "hail a cab"
+        in command("eval", tools, tmp_path / "cases.csv", "--strategy", "keyword").stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["tools", "missing.json"], "Cannot read missing.json"),
+        (["tools"], "FILE"),
+        (["frobnicate"], "No such command"),
+        (["search", "{tools}", "get_[", "--strategy", "regex"], "regular expression"),
+        (["search", "{tools}", "a", "-k", "0"], "--top"),
+        (["search", "{tools}", "a", "--server", "x", "--strategy", "regex"], "server 'x'"),
+        (["eval", "{tools}", "{tools}"], '"query"'),
+        (["chat", "{tools}", "--model", "gpt"], "provider:name"),
+    ],
+)
+def test_bad_input_gets_one_line(tools, arguments, cause):
+    done = command(*(each.format(tools=tools) for each in arguments))
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 2 and cause in line and done.stdout == ""
+
+
+def test_a_model_that_cannot_load_gets_one_line(tools, tmp_path):
+    done = command("search", tools, "a", LANGCHAIN_TOOLSEARCH_MODEL=str(tmp_path))
+    assert done.returncode == 4 and len(done.stderr.splitlines()) == 1

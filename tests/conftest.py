@@ -1,0 +1,80 @@
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from .agents import BUILDERS, Driver
+from .servers import RawServer, SdkServer, eventually, free_port, is_listening, running_servers
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["sync", "async"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(params=BUILDERS)
+def drive(request, mode):
+    return partial(Driver, request.param, mode)
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def raw(tmp_path):
+    yield partial(RawServer, tmp_path)
+    assert running_servers() == []
+
+
+@pytest.fixture
+def sdk(tmp_path):
+    started = []
+
+    def start(transport="stdio"):
+        started.append(SdkServer(tmp_path, transport))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
+    assert running_servers() == []
+
+
+class ChromaServer:
+    def __init__(self, folder):
+        self._folder, self.port = folder, free_port()
+        self.start()
+
+    def start(self):
+        chroma = Path(sys.executable).with_name("chroma")
+        address = ["--host", "127.0.0.1", "--port", str(self.port)]
+        command = [chroma, "run", "--path", self._folder, *address]
+        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        eventually(lambda: is_listening(self.port))
+
+    def stop(self):
+        self._process.kill()
+        self._process.wait()
+
+    def client(self):
+        import chromadb
+
+        settings = chromadb.Settings(anonymized_telemetry=False)
+        return chromadb.HttpClient("127.0.0.1", self.port, settings=settings)
+
+
+@pytest.fixture
+def chroma(tmp_path):
+    server = ChromaServer(tmp_path / "chroma")
+    yield server
+    server.stop()

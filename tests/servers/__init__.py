@@ -1,0 +1,136 @@
+"""Starting and steering the test servers, which are real processes."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).parent
+
+
+def listed(name, description=None, **more):
+    description = f"The tool {name}." if description is None else description
+    return {"name": name, "description": description, "inputSchema": {"type": "object"}} | more
+
+
+def eventually(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def running_servers():
+    """The test servers among this process's children."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        try:
+            if any(str(HERE) in part for part in child.cmdline()):
+                found.append(child)
+        except psutil.NoSuchProcess:
+            continue
+    return found
+
+
+class RawServer:
+    def __init__(self, folder, label, tools=(), **spec):
+        self.label = label
+        self._file = Path(folder, f"{label.encode().hex()}.json")
+        self.connection = {
+            "transport": "stdio",
+            "command": sys.executable,
+            "args": ["-S", str(HERE / "raw.py"), str(self._file)],
+        }
+        self.set(tools, **spec)
+
+    def set(self, tools=(), **spec):
+        entries = [listed(tool) if isinstance(tool, str) else tool for tool in tools]
+        draft = self._file.with_suffix(".new")
+        draft.write_text(json.dumps({"label": self.label, "tools": entries, **spec}))
+        draft.replace(self._file)
+
+    @property
+    def pid(self):
+        return int(self._file.with_suffix(".pid").read_text())
+
+    @property
+    def calls(self):
+        journal = self._file.with_suffix(".calls")
+        return list(map(json.loads, journal.read_text().splitlines())) if journal.exists() else []
+
+    def announce(self):
+        os.kill(self.pid, signal.SIGUSR1)
+
+    def kill(self):
+        os.kill(self.pid, signal.SIGKILL)
+
+
+class SdkServer:
+    def __init__(self, folder, transport):
+        self._port = free_port()
+        self._journal = Path(folder, f"stalls-{self._port}")
+        self._arguments = [str(HERE / "sdk.py"), transport, str(self._port), str(self._journal)]
+        self._process = None
+        if transport == "stdio":
+            self.connection = {"command": sys.executable, "args": self._arguments}
+        else:
+            path = "sse" if transport == "sse" else "mcp"
+            self.connection = {"url": f"http://127.0.0.1:{self._port}/{path}"}
+        self.connection["transport"] = transport
+        self.start()
+
+    @property
+    def stalls(self):
+        """The process id of each call to `stall`."""
+        return list(map(int, self._journal.read_text().split())) if self._journal.exists() else []
+
+    def start(self):
+        if "url" in self.connection:
+            self._process = subprocess.Popen([sys.executable, *self._arguments])
+            eventually(lambda: is_listening(self._port))
+
+    def stop(self):
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+
+def connections(*servers):
+    return {server.label: server.connection for server in servers}
+
+
+def named(servers, name):
+    return next(tool for tool in servers.tools if tool.name == name)
+
+
+def names(servers):
+    return {tool.name for tool in servers.tools}
+
+
+def run(tool, **arguments):
+    """Call a tool as a graph would, and return its message."""
+    return tool.invoke({"name": tool.name, "args": arguments, "id": "1", "type": "tool_call"})
+
+
+def reached(message):
+    """The raw server and tool that a result came from."""
+    reply = json.loads(message.text)
+    return reply["server"], reply["tool"]
