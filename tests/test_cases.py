@@ -3,18 +3,18 @@ import pytest
 from langchain_toolsearch import Case, ConfigError
 from langchain_toolsearch.cases import read_cases
 
-EXPECTED = [Case("café, please", ["a"]), Case("two things", ["b", "c"])]
+EXPECTED = [Case("café, please", ["a"]), Case("two", ["b", "c"])]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     "text",
     [
-        '{"query": "café, please", "relevant": "a"}\n\n{"query": "two things", "relevant": ["b", "c"]}',
-        '[{"query": "café, please", "relevant": ["a"]},{"query": "two things", "relevant": "b,c"},]',
-        'query,relevant\r\n"café, please",a\r\ntwo things,b;c\r\n',
-        'sep=;\nMy cases;;\n;;\n Relevant ;note;QUERY\na;x;café, please\n;;\n"b, c";;two things',
-        "query\trelevant\t\rcafé, please\ta\t\rtwo things\t['b', 'c']\t",
+        '{"query": "café, please", "relevant": "a"}\n\n{"query": "two", "relevant": ["b", "c"]}',
+        '[{"query": "café, please", "relevant": ["a"]},{"query": "two", "relevant": "b,c"},]',
+        'query,relevant\r\n"café, please",a\r\ntwo,b;c\r\n',
+        'sep=;\nMy cases;;\n;;\n Relevant ;note;QUERY\na;x;café, please\n;;\n"b, c";;two',
+        "query\trelevant\t\rcafé, please\ta\t\rtwo\t['b', 'c']\t",
     ],
 )
 def test_files_as_people_save_them(tmp_path, text, encoding):

@@ -20,13 +20,13 @@ def test_the_description_names_at_most_ten_servers_or_topics():
     tools = [make(f"t{n}", server=f"server{n % 50}") for n in range(2_000)] + everyday()
     tool = search_tool(by_keyword(tools))
     assert len(re.findall(r"server\d+", tool.description)) == 10
-    assert "Topics" not in tool.description and estimate_tokens(tool) < 140
+    assert "topics" not in tool.description and estimate_tokens(tool) < 140
 
 
 def test_local_tools_give_topics_and_the_strategy_gives_the_phrasing():
     index = ToolIndex([make("get_weather"), make("send_email")], strategy="regex")
     description = search_tool(ToolSearch(index)).description
-    assert "Topics: email, weather." in description and "regular expression" in description
+    assert "such as email, weather." in description and "regular expression" in description
 
 
 def test_the_reply_has_one_short_line_for_each_tool():
@@ -49,7 +49,7 @@ def test_weak_hits_are_left_out_and_nonsense_finds_nothing(strategy):
     "arguments",
     [
         {"server": None},
-        {"server": ""},
+        {"server": "made up"},
         {"max_results": None},
         {"max_results": "1"},
         {"max_results": -3},

@@ -94,8 +94,11 @@ class Catalog:
         if document.origin.server:
             yield self.by_server, document.origin.server
             return
-        for word in spaced(document.name).split():
-            if word not in _ACTIONS and word not in STOP_WORDS and not word.isdigit():
+        # Most names are a verb and then the topic.
+        words = spaced(document.name).split()
+        for word in words[1:] + words[:1]:
+            is_topic = word not in _ACTIONS and word not in STOP_WORDS and not word.isdigit()
+            if is_topic and (len(word) > 3 or word == words[0]):
                 yield self._by_topic, word
                 return
 

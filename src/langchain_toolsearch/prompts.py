@@ -50,13 +50,13 @@ def say(template: str, *names: str) -> str:
 
 
 def search_description(servers: Sequence[str], topics: Sequence[str], hint: str) -> str:
-    listed = [
-        f"{label}: {', '.join(_shorten(name, 40) for name in names)}."
-        for label, names in (("Servers", servers), ("Topics", topics))
+    # Small models skip the search if it sounds optional, or if the topics sound complete.
+    listed = "".join(
+        f", {label} such as {', '.join(_shorten(name, 40) for name in names)}"
+        for label, names in (("from servers", servers), ("on topics", topics))
         if names
-    ]
-    opening = "Find and load tools. Call this first when you need a tool that you do not have."
-    return " ".join([opening, *listed, hint])
+    )
+    return f"Call this first for any new task. It loads the tool that does it{listed}. {hint}"
 
 
 def nothing_found(hint: str, server: str | None) -> str:

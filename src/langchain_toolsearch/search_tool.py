@@ -59,7 +59,8 @@ class SearchTurn:
     ) -> tuple[str, dict[str, Any]]:
         call_id = config.get("metadata", {}).get("lc_tool_call_id")
         position = self._searches.index(call_id) if call_id in self._searches else 0
-        server = server or None
+        # Small models make up a server when there is none to choose.
+        server = server if server and self._toolbox.search.index.catalog.by_server else None
         hits = self._hits(query, max_results, server)
         bindings = [self._toolbox.binding_for(hit.tool) for hit in hits]
         kept = self._fitting(bindings, position)

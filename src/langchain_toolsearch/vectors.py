@@ -6,7 +6,7 @@ import numpy as np
 
 from .embedder import Vectors
 
-FRINGE = 4_096
+FRINGE = 2_048
 
 
 class HeldVectors:
@@ -34,10 +34,12 @@ class HeldVectors:
         for record, slot in added.items():
             self.slots[record] = slot
             self.matrix[slot] = vectors[record]
-        self.mean = np.ones(len(self.matrix), np.float32) @ self.matrix / max(len(self.slots), 1)
+        self.mean = self.matrix.sum(axis=0) / max(len(self.slots), 1)
         slots = np.fromiter(self.slots.values(), np.intp, len(self.slots))
         if len(slots) > FRINGE:
-            slots = slots[np.argpartition((self.matrix @ self.mean)[slots], FRINGE)[:FRINGE]]
+            slots = slots[
+                np.argpartition(np.vecdot(self.matrix, self.mean)[slots], FRINGE)[:FRINGE]
+            ]
         self._fringe_slots, self._fringe = slots, self.matrix[slots]
 
     def nearest_on_fringe(self, queries: Vectors, count: int) -> list[int]:
@@ -46,17 +48,17 @@ class HeldVectors:
         Chroma's graph has few paths to a lone tool beside thousands of look-alikes, and often
         misses it however the graph is configured.
         """
-        found: list[int] = self._fringe_slots[_top(self._fringe @ queries.T, count)].tolist()
+        found: list[int] = self._fringe_slots[_top(cosines(queries, self._fringe), count)].tolist()
         return found
 
     def nearest_among(self, slots: Sequence[int], queries: Vectors, count: int) -> list[int]:
         """Slots from an exact scan of these."""
         # Copying out many rows costs more than multiplying all of them.
         if len(slots) * 4 < len(self.slots):
-            cosines = self.matrix[slots] @ queries.T
+            nearness = cosines(queries, self.matrix[slots])
         else:
-            cosines = (self.matrix @ queries.T)[slots]
-        return [slots[at] for at in _top(cosines, count)]
+            nearness = cosines(queries, self.matrix)[:, slots]
+        return [slots[at] for at in _top(nearness, count)]
 
     def _make_room(self, rows: int, width: int) -> None:
         if rows > len(self.matrix):
@@ -66,9 +68,15 @@ class HeldVectors:
             self.matrix = grown
 
 
-def _top(cosines: Vectors, count: int) -> list[int]:
-    """The rows that are among the highest `count` of any column."""
-    if len(cosines) <= count:
-        return list(range(len(cosines)))
-    rows: list[int] = np.unique(np.argpartition(-cosines.T, count)[:, :count]).tolist()
-    return rows
+def cosines(queries: Vectors, tools: Vectors) -> Vectors:
+    """A row for each query."""
+    # Not `@`: BLAS threads spin on after it, and slow the next embedding by half.
+    return np.asarray(np.vecdot(tools[:, None], queries).T)
+
+
+def _top(nearness: Vectors, count: int) -> list[int]:
+    """The columns that are among the highest `count` of any row."""
+    if nearness.shape[1] <= count:
+        return list(range(nearness.shape[1]))
+    columns: list[int] = np.unique(np.argpartition(-nearness, count)[:, :count]).tolist()
+    return columns

@@ -10,7 +10,7 @@ from ..documents import Document
 class Strategy(ABC):
     """Ranks tools. Subclass it and write `rank`; an instance that keeps state serves one index."""
 
-    hint = "Describe the action in a few words."
+    hint = "Query with a verb and its object, like 'resize image', and no specific values."
     """Tells the model how to phrase a query."""
 
     cut = 0.0

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ..catalog import Scope
 from ..documents import Document
 from ..embedder import Embedder, Vectors
-from ..vectors import HeldVectors
+from ..vectors import HeldVectors, cosines
 from ..words import clauses, without_stop_words
 from .base import Strategy
 
@@ -87,8 +87,8 @@ class VectorStrategy(Strategy):
         scores and no one cut could serve them as well as the default model.
         """
         unrelated = min(float(self._embedder.probe @ self._held.mean), 0.95)
-        cosines = vectors @ self._held.matrix[[document.slot for document in documents]].T
-        return np.asarray((cosines - unrelated) / (1 - unrelated), np.float32)
+        nearness = cosines(vectors, self._held.matrix[[document.slot for document in documents]])
+        return np.asarray((nearness - unrelated) / (1 - unrelated), np.float32)
 
     def _nearest(self, vectors: Vectors, scope: Scope, k: int) -> list[Document]:
         held = self._held
