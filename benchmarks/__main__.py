@@ -1,0 +1,28 @@
+"""Prints the tables of docs/benchmarks.md as Markdown."""
+
+import argparse
+import logging
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+PARTS = ["quality", "models", "speed", "scale", "tokens", "servers"]
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument(
+    "data", type=Path, help="a folder of sets: NAME/tools.jsonl, NAME/queries.jsonl"
+)
+parser.add_argument("--only", choices=PARTS, help="run one part")
+parser.add_argument("--plot", type=Path, help="save the quality plot to this file")
+options = parser.parse_args()
+
+if options.only:
+    from .common import read_sets
+
+    logging.getLogger("langchain_toolsearch.mcp.names").setLevel(logging.ERROR)
+    import_module(f"benchmarks.{options.only}").run(read_sets(options.data), options.plot)
+else:
+    # A process each, so that no part's memory or threads show in another's figures.
+    command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--only"]
+    sys.exit(max([subprocess.call([*command, part]) for part in PARTS]))

@@ -1,0 +1,89 @@
+"""Retrieval quality beside the peers, and the curve from which the cut is chosen."""
+
+from statistics import fmean
+
+import matplotlib.pyplot as plt
+
+from langchain_toolsearch import LocalEmbeddings, ToolIndex
+from langchain_toolsearch.search_tool import strong
+
+from . import peers
+from .common import Remembered, scores, searcher, table
+
+CUTS = [0, 0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.8, 0.9]
+
+
+def compare(title, sets, contenders):
+    rows = []
+    for name, build in contenders.items():
+        by_set = [scores(each.cases, build(each.tools)) for each in sets]
+        rows.append([name, *by_set, tuple(map(fmean, zip(*by_set, strict=True)))])
+    table(title, ["hit@1 / recall@5", *(each.name for each in sets), "mean"], rows)
+    return rows
+
+
+def ours(strategy, model):
+    return lambda tools: searcher(ToolIndex(tools, strategy=strategy, embeddings=model))
+
+
+def cut_curve(sets, strategy, model):
+    """For each cut, the recall of what `search_tools` loads and the number of tools."""
+    indexes = [ToolIndex(each.tools, strategy=strategy, embeddings=model) for each in sets]
+    ranked = [
+        [(index.search(case.query), set(case.relevant)) for case in each.cases]
+        for index, each in zip(indexes, sets, strict=True)
+    ]
+    rule = indexes[0].strategy
+    chosen, curve = rule.cut, {}
+    for rule.cut in CUTS:
+        kept = [[(strong(hits, rule), relevant) for hits, relevant in each] for each in ranked]
+        recall = fmean(
+            fmean(len(want & {hit.tool.name for hit in hits}) / len(want) for hits, want in each)
+            for each in kept
+        )
+        curve[rule.cut] = 100 * recall, fmean(fmean(len(hits) for hits, _ in each) for each in kept)
+    return chosen, curve
+
+
+def run(sets, plot):
+    model = Remembered(LocalEmbeddings())
+    rows = compare(
+        "Quality",
+        sets,
+        {
+            "LangChain BM25": peers.langchain_bm25,
+            "LangChain embedding": lambda tools: peers.langchain_embedding(tools, model),
+            "ratel-ai BM25": lambda tools: peers.ratel(tools, "bm25"),
+            "ratel-ai hybrid": lambda tools: peers.ratel(tools, "hybrid"),
+            "ours, keyword": ours("keyword", model),
+            "ours, vector": ours("vector", model),
+            "ours, hybrid (default)": ours("hybrid", model),
+        },
+    )
+    curves = {name: cut_curve(sets, name, model) for name in ("hybrid", "vector", "keyword")}
+    table(
+        "The cut",
+        ["recall / tools loaded", *map(str, CUTS), "chosen"],
+        [[name, *curve.values(), str(chosen)] for name, (chosen, curve) in curves.items()],
+    )
+    if plot:
+        draw(rows, curves, plot)
+
+
+def draw(rows, curves, file):
+    figure, (left, right) = plt.subplots(1, 2, figsize=(11, 3.8), layout="constrained")
+    for column, (label, offset) in enumerate((("hit@1", -0.2), ("recall@5", 0.2))):
+        places = [at + offset for at in range(len(rows))]
+        bars = left.barh(places, [row[-1][column] for row in rows], 0.4, label=label)
+        left.bar_label(bars, fmt="%.1f", fontsize=8, padding=2)
+    left.set_yticks(range(len(rows)), [row[0] for row in rows])
+    left.set(xlim=(0, 108), xlabel="%, mean over the sets", title="Retrieval quality")
+    left.invert_yaxis()
+    left.legend(loc="upper right")
+    for name, (chosen, curve) in curves.items():
+        recalls, loaded = zip(*curve.values(), strict=True)
+        right.plot(loaded, recalls, ".-", label=name)
+        right.plot(*curve[chosen][::-1], "ko", fillstyle="none", markersize=10)
+    right.set(xlabel="tools loaded per search", ylabel="recall, %", title="The cut (ring: chosen)")
+    right.legend()
+    figure.savefig(file, dpi=110)
