@@ -59,6 +59,22 @@ def test_a_guard_on_either_name_holds(agent, side, twins, ran, loading, guarded,
     assert sent.tool_calls[0]["name"] == result.name == wipe["name"]
 
 
+def test_a_guard_holds_for_a_tool_that_was_away_when_the_model_called_it(agent, twins, ran):
+    search = by_keyword(twins)
+
+    def call_while_away(request):
+        search.index.remove("alt_1_wipe")
+        return call("alt_1_wipe")
+
+    @after_model
+    def come_back(state, runtime):
+        search.index.add(twins)
+
+    replies = [load("alt_1_wipe"), call_while_away, "ok"]
+    run = agent(search, replies, after=[HumanInTheLoopMiddleware({"wipe": True}), come_back]).run()
+    assert ran == [] and run.results[-1].status == "error"
+
+
 def test_a_guard_that_asks_per_call_holds(agent, side, twins, ran):
     guard = HumanInTheLoopMiddleware({"wipe": True}, interrupt_mode="per_call")
     run = agent(

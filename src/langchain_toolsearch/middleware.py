@@ -174,6 +174,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         """The message with each call under the name that other middleware should see."""
         stored = []
         for call in calls:
+            if call.refusal and call.name not in turn["others"]:
+                stored.append(as_the_model_calls(call.as_tool_call(), call.dispatched))
+                continue
             name = self._own_name(call, turn)
             if name != call.name or call.dispatched:
                 turn["renamed"][str(call.id)] = [name, call.name, call.dispatched]
@@ -184,10 +187,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         return message.model_copy(update={"tool_calls": stored, "response_metadata": metadata})
 
     def _own_name(self, call: Call, turn: _Turn) -> str:
-        if call.binding is None:
-            return call.name
-        source = call.binding.source
-        names = [call.name, source.name, origin(source).name]
+        names = _names_of(call)
         name = next((name for name in names if name in self._guarded), names[-1])
         # Under the name of one of the agent's own tools, a call would get that tool's injected
         # arguments. It keeps its alias, and `_is_gated` asks in place of the guard.
@@ -195,12 +195,8 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         return call.name if name in static else name
 
     def _is_gated(self, toolbox: Toolbox, call: Call, stored_name: str) -> bool:
-        escapes_guard = (
-            call.binding is not None
-            and origin(call.binding.source).name in self._guarded
-            and stored_name not in self._guarded
-        )
-        return escapes_guard or toolbox.needs_approval(call)
+        is_guarded = call.binding is not None and not self._guarded.isdisjoint(_names_of(call))
+        return (is_guarded and stored_name not in self._guarded) or toolbox.needs_approval(call)
 
     def _calls(self, state: Any, runtime: Runtime[Any]) -> tuple[Toolbox, list[Call]]:
         turn = _turn_of(state)
@@ -272,6 +268,12 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
 def _turn_of(state: Any) -> _Turn:
     turn: _Turn = state.get(_TURN) or _Turn(others=[], shared=[], renamed={}, approved=[])
     return turn
+
+
+def _names_of(call: Call) -> list[str]:
+    """The tool's bound name, its name in the index, and last its original name."""
+    source = call.binding.source if call.binding else None
+    return [call.name, source.name, origin(source).name] if source else [call.name]
 
 
 def _as_written(call: ToolCall, turn: _Turn) -> ToolCall:

@@ -9,7 +9,6 @@ import uuid
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -92,9 +91,9 @@ class MemoryStore:
         """Called while no query runs."""
         self._deleted += len(ids)
         with _reported():
-            # Chroma's graph keeps deleted points, so it is built again once they prevail.
+            # Chroma keeps deleted records in memory, so it starts afresh once they prevail.
             if self._deleted > max(remaining, 1_000):
-                self._delete_collection()
+                self._stop_engine()
                 self._start_collection()
                 self._deleted = 0
                 _write(self._collection, *self._held())
@@ -107,11 +106,15 @@ class MemoryStore:
             return self._collection.query(queries, n_results=count, include=[])["ids"]
 
     def _start_collection(self) -> None:
-        engine, name = _memory_engine(), f"tools-{uuid.uuid4().hex}"
-        model = engine.create_collection(name, configuration=_GRAPH)
+        # An engine of its own, since Chroma frees nothing until the engine stops. It cannot be an
+        # EphemeralClient: those share one engine, and fail if the application's settings differ.
+        system = System(_settings())
+        engine = system.instance(ServerAPI)  # type: ignore[type-abstract]
+        system.start()
+        self._stop_engine = weakref.finalize(self, system.stop)
+        self._stop_engine.atexit = False
+        model = engine.create_collection(f"tools-{uuid.uuid4().hex}", configuration=_GRAPH)
         self._collection = Collection(engine, model, embedding_function=None)
-        self._delete_collection = weakref.finalize(self, engine.delete_collection, name)
-        self._delete_collection.atexit = False
 
 
 class DiskStore(MemoryStore):
@@ -245,16 +248,6 @@ def _settings() -> Settings:
         is_persistent=False,
         anonymized_telemetry=False,
     )
-
-
-@cache
-def _memory_engine() -> ServerAPI:
-    # Not EphemeralClient: a process has one set of settings for those, so ours would make the
-    # application's own fail, or the other way round.
-    system = System(_settings())
-    engine = system.instance(ServerAPI)  # type: ignore[type-abstract]
-    system.start()
-    return engine
 
 
 def _write(collection: Collection, ids: list[str], vectors: Vectors) -> None:

@@ -34,6 +34,12 @@ def test_ordinary_settings_stay_in_definitions():
     assert secrets.hide_in("readonly files in /srv/docs") == "readonly files in /srv/docs"
 
 
+def test_a_weak_password_does_not_change_what_a_schema_means():
+    schema = {"properties": {"password": {"type": "string"}}, "required": ["password"]}
+    secrets = Secrets({"env": {"DB_PASSWORD": "password", "KEY_TYPE": "string"}})
+    assert secrets.hide_in(schema) == schema
+
+
 def test_no_secret_reaches_errors_logs_stderr_or_tools(raw, sdk, caplog, capfd):
     caplog.set_level(logging.DEBUG)
     error = {"content": [{"type": "text", "text": f"bad key {SECRET}"}], "isError": True}

@@ -19,6 +19,8 @@ _URL = re.compile(r"\b([a-z][a-z0-9+]{1,15}://)(?:[^\s/@'\"]*@)?([^\s/?#'\"]*)[^
 _PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 _ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )([^&]+)")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+# A weak password, such as "password", must not change what a schema means.
+_STRUCTURE = ("type", "required", "format", "$ref")
 # Shorter values are words and numbers more often than secrets.
 _MIN_LENGTH = 6
 # The loggers that quote URLs and messages. Filters are not inherited, so each is named.
@@ -70,7 +72,12 @@ class Secrets:
         if not self._certain:
             return value
         if isinstance(value, dict):
-            return {key: self.hide_in(each) for key, each in value.items()}
+            return {
+                key: each
+                if key in _STRUCTURE and not isinstance(each, dict)
+                else self.hide_in(each)
+                for key, each in value.items()
+            }
         if isinstance(value, list):
             return [self.hide_in(each) for each in value]
         return _without(value, self._certain) if isinstance(value, str) else value
