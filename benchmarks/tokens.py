@@ -25,7 +25,7 @@ from langchain_toolsearch.tokens import compact, definition
 from .common import Remembered, table
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SIZES = [3, 5, 7, 10, 15, 28, 100]
+SIZES = [1, 2, 3, 5, 10, 28, 100]
 RESULT = "ok " * 50
 
 warnings.filterwarnings("ignore", category=LangChainBetaWarning)
@@ -123,7 +123,7 @@ def run(sets, plot):
     data.tools = [tool.model_copy(update={"func": lambda **_: RESULT}) for tool in data.tools]
     embeddings = Remembered(LocalEmbeddings())
     columns = ["tools", "tokens, all bound", "ours", "ours, dispatch", "LangChain"]
-    for needs, sizes in ((1, SIZES), (3, [5, 7, 10, 28])):
+    for needs, sizes in ((1, SIZES), (3, [3, 5, 10, 28])):
         rows = (tasks(data, size, needs, embeddings) for size in [*sizes, len(data.tools)])
         table(f"Tokens, {needs} tool(s) a task on {data.name}: % saved / % found", columns, rows)
     estimated = sum(map(estimate_tokens, data.tools))
