@@ -11,6 +11,7 @@ from langchain.agents.middleware import (
     ToolCallLimitMiddleware,
     ToolRetryMiddleware,
     after_model,
+    before_model,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage
@@ -62,16 +63,18 @@ def test_a_guard_on_either_name_holds(agent, side, twins, ran, loading, guarded,
 def test_a_guard_holds_for_a_tool_that_was_away_when_the_model_called_it(agent, twins, ran):
     search = by_keyword(twins)
 
-    def call_while_away(request):
+    @before_model
+    def go_away(state, runtime):
         search.index.remove("alt_1_wipe")
-        return call("alt_1_wipe")
 
     @after_model
     def come_back(state, runtime):
         search.index.add(twins)
 
-    replies = [load("alt_1_wipe"), call_while_away, "ok"]
-    run = agent(search, replies, after=[HumanInTheLoopMiddleware({"wipe": True}), come_back]).run()
+    replies = [load("alt_1_wipe"), call("alt_1_wipe"), "ok"]
+    run = agent(
+        search, replies, after=[HumanInTheLoopMiddleware({"wipe": True}), go_away, come_back]
+    ).run()
     assert ran == [] and run.results[-1].status == "error"
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from langchain_core.callbacks import dispatch_custom_event
-from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import StructuredTool, ToolException
+from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException
 from pydantic import BaseModel, BeforeValidator
 
 from . import prompts
@@ -25,6 +24,7 @@ class _Arguments(BaseModel):
     query: str
     max_results: Annotated[int, BeforeValidator(lambda n: n or DEFAULT_RESULTS)] = DEFAULT_RESULTS
     server: str | None = None
+    tool_call_id: Annotated[str, InjectedToolCallId]
 
 
 class SearchTurn:
@@ -55,10 +55,9 @@ class SearchTurn:
         return self._toolbox.update(self._called + found)
 
     def _search(
-        self, query: str, max_results: int, server: str | None, config: RunnableConfig
+        self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
-        call_id = config.get("metadata", {}).get("lc_tool_call_id")
-        position = self._searches.index(call_id) if call_id in self._searches else 0
+        position = self._searches.index(tool_call_id) if tool_call_id in self._searches else 0
         # Small models make up a server when there is none to choose.
         server = server if server and self._toolbox.search.index.catalog.by_server else None
         hits = self._hits(query, max_results, server)

@@ -24,7 +24,10 @@ _BACKOFF = wait_exponential(multiplier=0.25, max=30) + wait_random(0, 0.25)
 # Between listings while notices keep coming. It doubles, so a storm costs a few listings.
 _MIN_GAP = 0.05
 _MAX_GAP = 2.0
-_HTTP = ("sse", "http", "streamable_http", "streamable-http")
+_STREAMABLE = ("http", "streamable_http", "streamable-http")
+_HTTP = ("sse", *_STREAMABLE)
+# Streamable HTTP sends notices on another stream, so a result can overtake one.
+_NOTICE_GRACE = 0.02
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class Server:
             result = await self._call_as(with_headers(self.connection, headers), tool, arguments)
         else:
             result = await self._call_on(self._session, self._secrets, tool, arguments)
+        if self.connection["transport"] in _STREAMABLE and self._wanted == wanted:
+            await asyncio.sleep(_NOTICE_GRACE)
         if self._wanted > wanted:
             # The call changed the list, and the model's next search should see that.
             with suppress(TimeoutError):
