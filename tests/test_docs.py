@@ -1,4 +1,4 @@
-"""Each page's Python examples run in order. The model is a loopback server, with scripted replies."""
+"""The Python examples of each page run in order, against a model with scripted replies."""
 
 import itertools
 import json
