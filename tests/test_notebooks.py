@@ -19,7 +19,9 @@ def printed(notebook):
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.ipynb")), ids=lambda file: file.stem)
-def test_a_notebook_is_committed_with_its_outputs_and_runs(file):
+def test_a_notebook_is_committed_with_its_outputs_and_runs(file, monkeypatch):
+    # A kernel that sees this gives stderr no file descriptor, which the plain adapters need.
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
     notebook = nbformat.read(file, as_version=4)
     assert EXPECTED[file.stem] in printed(notebook)
     NotebookClient(notebook, resources={"metadata": {"path": FOLDER}}).execute()
