@@ -9,7 +9,7 @@ from langchain_toolsearch import ToolIndex
 
 from .common import large_catalog, milliseconds, mixed_queries, seconds, table
 
-SIZES = [10_000, 50_000, 100_000]
+SIZES = [10_000, 100_000]
 
 
 def run(sets, plot):

@@ -74,7 +74,6 @@ class MemoryStore:
 
     def __init__(self, held: Held) -> None:
         self._held = held
-        self._deleted = 0
         self._start_collection()
 
     def archive(self) -> AbstractContextManager[Archive | None]:
@@ -84,22 +83,20 @@ class MemoryStore:
         """Nothing to do: every vector here is this index's own."""
 
     def add(self, ids: list[str], vectors: Vectors) -> None:
+        new = [at for at, record in enumerate(ids) if record not in self._ids]
         with _reported():
-            _write(self._collection, ids, vectors)
+            _write(self._collection, [ids[at] for at in new], vectors[new])
+        self._ids.update(ids)
 
-    def drop(self, ids: list[str], remaining: int) -> None:
-        """Called while no query runs."""
-        self._deleted += len(ids)
-        with _reported():
-            # Chroma keeps deleted records in memory, so it starts afresh once they prevail.
-            if self._deleted > max(remaining, 1_000):
-                self._stop_engine()
-                self._start_collection()
-                self._deleted = 0
-                _write(self._collection, *self._held())
-            else:
-                for batch in _batches(ids):
-                    self._collection.delete(ids=list(batch))
+    def tidy(self, held: int) -> None:
+        """Start afresh once unused records pile up. Called while no query runs.
+
+        Deleting them would free no memory, and a tool that comes back can use its record again.
+        """
+        if len(self._ids) - held > max(held // 2, 1_000):
+            self._stop_engine()
+            self._start_collection()
+            self.add(*self._held())
 
     def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
         with _reported():
@@ -115,6 +112,7 @@ class MemoryStore:
         self._stop_engine.atexit = False
         model = engine.create_collection(f"tools-{uuid.uuid4().hex}", configuration=_GRAPH)
         self._collection = Collection(engine, model, embedding_function=None)
+        self._ids: set[str] = set()
 
 
 class DiskStore(MemoryStore):
@@ -159,8 +157,8 @@ class SharedStore:
     def add(self, ids: list[str], vectors: Vectors) -> None:
         """Nothing to do: the archive is the collection that answers queries."""
 
-    def drop(self, ids: list[str], remaining: int) -> None:
-        """Nothing to do: other workers may hold these tools."""
+    def tidy(self, held: int) -> None:
+        """Nothing to do: other workers may need the unused records."""
 
     def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
         with _reported():

@@ -53,7 +53,7 @@ class VectorStrategy(Strategy):
         prepared, self._prepared = self._prepared, {}
         gone = [_record_id(document) for document in removed]
         self._held.change(gone, {_record_id(each): each.slot for each in added}, prepared)
-        self._store.drop([each for each in gone if each not in prepared], len(self._held.slots))
+        self._store.tidy(len(self._held.slots))
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
         self._store.check_model()
