@@ -20,7 +20,7 @@ options = parser.parse_args()
 if options.only:
     from .common import read_sets
 
-    logging.getLogger("langchain_toolsearch.mcp.names").setLevel(logging.ERROR)
+    logging.getLogger("langchain_toolsearch.tools.resolver").setLevel(logging.ERROR)
     import_module(f"benchmarks.{options.only}").run(read_sets(options.data), options.plot)
 else:
     # A process each, so that no part's memory or threads show in another's figures.

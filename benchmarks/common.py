@@ -11,9 +11,9 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from langchain_toolsearch import Case, origin
-from langchain_toolsearch.cases import read_cases
-from langchain_toolsearch.definitions import read_definitions
-from langchain_toolsearch.origins import origin_metadata
+from langchain_toolsearch.files.cases import read_cases
+from langchain_toolsearch.files.definitions import read_definitions
+from langchain_toolsearch.tools.origins import origin_metadata
 
 
 @dataclass

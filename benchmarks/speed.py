@@ -7,9 +7,9 @@ from unittest.mock import patch
 import chromadb
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex, create_search_agent, origin
+from langchain_toolsearch.index.strategies import vector
+from langchain_toolsearch.index.words import clauses
 from langchain_toolsearch.scripted import ScriptedModel, call
-from langchain_toolsearch.strategies import vector
-from langchain_toolsearch.words import clauses
 
 from . import peers
 from .common import (

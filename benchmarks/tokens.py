@@ -20,7 +20,7 @@ from langchain_toolsearch import (
     origin,
 )
 from langchain_toolsearch.scripted import ScriptedModel, call
-from langchain_toolsearch.tokens import compact, definition
+from langchain_toolsearch.tools.tokens import compact, definition
 
 from .common import Remembered, table
 

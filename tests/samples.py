@@ -8,7 +8,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.tools import StructuredTool
 
 from langchain_toolsearch import LocalEmbeddings
-from langchain_toolsearch.origins import origin_metadata
+from langchain_toolsearch.tools.origins import origin_metadata
 
 ROOT = Path(__file__).parent.parent
 VALID_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,63}"

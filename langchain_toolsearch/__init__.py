@@ -1,0 +1,72 @@
+"""Tool search for LangChain and LangGraph agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .agent.graph import create_search_agent as create_search_agent
+    from .agent.middleware import ToolIndexMiddleware as ToolIndexMiddleware
+    from .agent.node import ToolSearchNode as ToolSearchNode
+    from .agent.options import ToolSearch as ToolSearch
+    from .agent.state import LoadedTools as LoadedTools
+    from .agent.state import SearchState as SearchState
+    from .errors import ConfigError as ConfigError
+    from .errors import IndexUnavailableError as IndexUnavailableError
+    from .errors import QueryError as QueryError
+    from .errors import StoredDataError as StoredDataError
+    from .evaluation import Case as Case
+    from .evaluation import Evaluation as Evaluation
+    from .evaluation import evaluate as evaluate
+    from .index.catalog import Scope as Scope
+    from .index.documents import Document as Document
+    from .index.strategies.base import Strategy as Strategy
+    from .index.tool_index import Hit as Hit
+    from .index.tool_index import ToolIndex as ToolIndex
+    from .index.vectors.local_model import LocalEmbeddings as LocalEmbeddings
+    from .mcp.servers import MCPServers as MCPServers
+    from .tools.origins import Origin as Origin
+    from .tools.origins import origin as origin
+    from .tools.resolver import NameResolver as NameResolver
+    from .tools.tokens import estimate_tokens as estimate_tokens
+
+# Names load on first use, so that `--help` is instant and `langchain` stays optional.
+_MODULES = {
+    "Case": "evaluation",
+    "ConfigError": "errors",
+    "Document": "index.documents",
+    "Evaluation": "evaluation",
+    "Hit": "index.tool_index",
+    "IndexUnavailableError": "errors",
+    "LoadedTools": "agent.state",
+    "LocalEmbeddings": "index.vectors.local_model",
+    "MCPServers": "mcp.servers",
+    "NameResolver": "tools.resolver",
+    "Origin": "tools.origins",
+    "QueryError": "errors",
+    "Scope": "index.catalog",
+    "SearchState": "agent.state",
+    "StoredDataError": "errors",
+    "Strategy": "index.strategies.base",
+    "ToolIndex": "index.tool_index",
+    "ToolIndexMiddleware": "agent.middleware",
+    "ToolSearch": "agent.options",
+    "ToolSearchNode": "agent.node",
+    "create_search_agent": "agent.graph",
+    "estimate_tokens": "tools.tokens",
+    "evaluate": "evaluation",
+    "origin": "tools.origins",
+}
+
+if not TYPE_CHECKING:
+    # `import *` must work without the extra.
+    __all__ = [name for name in _MODULES if name != "ToolIndexMiddleware"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

@@ -1,0 +1,113 @@
+"""Everything that the model is told."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ..tools.binding import Binding
+from ..tools.tokens import compact, definition
+from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
+
+_SUMMARY_LENGTH = 120
+_QUOTED_LENGTH = 80
+
+SEARCH_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "query": {"type": "string"},
+        "max_results": {"type": "integer", "default": 5},
+        "server": {"type": "string", "description": "Optional: only this server."},
+    },
+    "required": ["query"],
+}
+CALL_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
+    "required": ["name"],
+}
+CALL_DESCRIPTION = f"Run a tool that {SEARCH_TOOL} returned, with arguments that fit its schema."
+
+EMPTY_QUERY = "The query is empty. Say what the tool should do."
+NO_ROOM = "No room to load {names} now. Call {search} again for one of them, alone in its turn."
+TOO_LARGE = "{names} cannot be loaded: the definition is over this agent's token limit."
+UNKNOWN = "No tool named {name} is loaded. Call {search} to find the right tool first."
+NOT_YET = (
+    "{name} was not loaded when you called it, so it did not run. "
+    "If the search in this turn found it, try again now."
+)
+GONE = "{name} is no longer available, so it did not run. Call {search} to find another tool."
+CHANGED = (
+    "{name} now means a different tool than before, so it did not run. "
+    "Call {search} to search again."
+)
+NOT_APPROVED = "{name} needs approval, which was not asked for, so it did not run. Call it again."
+BAD_DISPATCH = f"{CALL_TOOL} takes `name`, a tool's name, and `arguments`, a JSON object."
+
+
+def say(template: str, *names: str) -> str:
+    quoted = ", ".join(_shorten(name, _QUOTED_LENGTH) for name in names)
+    return template.format(name=quoted, names=quoted, search=SEARCH_TOOL)
+
+
+def search_description(servers: Sequence[str], topics: Sequence[str], hint: str) -> str:
+    # Small models skip the search if it sounds optional, or if the topics sound complete.
+    listed = "".join(
+        f", {label} such as {', '.join(_shorten(name, 40) for name in names)}"
+        for label, names in (("from servers", servers), ("on topics", topics))
+        if names
+    )
+    return f"Call this first for any new task. It loads the tool that does it{listed}. {hint}"
+
+
+def nothing_found(hint: str, server: str | None) -> str:
+    wider = " Or leave out `server`." if server else ""
+    return f"No tool fits that query. Search again with other words. {hint}{wider}"
+
+
+def unknown_server(server: str, servers: Sequence[str]) -> str:
+    others = f", or use one of: {', '.join(servers)}" if servers else ""
+    return f"There is no server {_shorten(server, _QUOTED_LENGTH)}. Leave out `server`{others}."
+
+
+def found(new: Sequence[Binding], ready: Sequence[Binding], changed: Sequence[Binding]) -> str:
+    """The reply to a search whose hits the next request binds."""
+    lines = [f"- {binding.name}: {_summary(binding.tool.description)}" for binding in new]
+    if new:
+        lines.insert(0, "Loaded. Call the one that fits:")
+    if ready:
+        lines.append(f"Already loaded and ready to call: {', '.join(b.name for b in ready)}.")
+    return "\n".join(lines + _changes(changed))
+
+
+def found_for_dispatch(bindings: Sequence[Binding], changed: Sequence[Binding]) -> str:
+    """Schemas come with every reply, since a summary may have removed the last one."""
+    lines = [compact(definition(binding.tool)) for binding in bindings]
+    return "\n".join([f"Ready to call with {CALL_TOOL}:", *lines, *_changes(changed)])
+
+
+def bad_arguments(binding: Binding, problem: str) -> str:
+    schema = compact(definition(binding.tool)["parameters"])
+    return f"{binding.name} did not run: {_shorten(problem, 300)}. Its schema is {schema}"
+
+
+def rejected(name: str, reason: str | None) -> str:
+    because = f" Reason: {reason}" if reason else " Do not try it again unless the user asks."
+    return f"The user rejected this call, so {name} did not run.{because}"
+
+
+def _changes(bindings: Sequence[Binding]) -> list[str]:
+    return [
+        f"Note: {binding.name} is not the tool that had this name earlier; it now comes from "
+        f"{binding.origin[0] or 'this application'}."
+        for binding in bindings
+    ]
+
+
+def _summary(description: str) -> str:
+    first_line = description.strip().split("\n", 1)[0]
+    return _shorten(re.split(r"(?<=[.!?])\s|(?<=。)", first_line, maxsplit=1)[0], _SUMMARY_LENGTH)
+
+
+def _shorten(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -1,0 +1,104 @@
+"""What a thread has loaded, as plain JSON in graph state."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypedDict
+
+from langgraph.config import get_config
+from langgraph.graph import MessagesState
+
+from ..errors import StoredDataError
+
+KEY = "loaded_tools"
+FORMAT = 1
+
+_MISSING_KEY = (
+    f"The graph state has no {KEY!r} key, so found tools cannot be remembered. Build the graph "
+    f"on SearchState, or add `{KEY}: LoadedTools` to your own schema, and annotate each node's "
+    "state with that schema: a node annotated MessagesState cannot see the key."
+)
+
+
+class Entry(TypedDict):
+    name: str
+    """The name that the model sees."""
+    key: str
+    """The name in the index."""
+    origin: list[str | None]
+    """The server and original name that `name` meant when it was loaded."""
+    used: int
+    """The turn in which it was last found or called."""
+    tokens: int
+
+
+def merge_loaded(current: dict[str, Any] | None, update: dict[str, Any] | None) -> dict[str, Any]:
+    """The reducer. An update has the shape of the state, since a subgraph returns all of it."""
+    current, update = _readable(current), _readable(update)
+    merged = current | update
+    if not merged:
+        return {}
+    entries = {each["name"]: each for each in [*current.get("tools", ()), *update.get("tools", ())]}
+    merged["tools"] = within(list(entries.values()), merged["max_loaded"], merged["max_tokens"])
+    merged["always"] = current.get("always", {}) | update.get("always", {})
+    return merged
+
+
+def within(entries: list[Entry], max_loaded: int, max_tokens: int | None) -> list[Entry]:
+    """Drop the entries longest unused until the rest fit, and keep their order."""
+    kept: set[str] = set()
+    tokens = 0
+    for entry in sorted(entries, key=lambda entry: -entry["used"])[:max_loaded]:
+        tokens += entry["tokens"]
+        if max_tokens is not None and tokens > max_tokens:
+            break
+        kept.add(entry["name"])
+    return [entry for entry in entries if entry["name"] in kept]
+
+
+LoadedTools = Annotated[dict[str, Any], merge_loaded]
+"""The type of the `loaded_tools` key, for a state schema of your own."""
+
+
+class SearchState(MessagesState, total=False):
+    """`MessagesState`, and the tools that the thread has loaded."""
+
+    loaded_tools: LoadedTools
+
+
+def field_of(state: object, key: str, default: Any = None) -> Any:
+    """Read a key from a TypedDict, a dataclass or a Pydantic model."""
+    return state.get(key, default) if isinstance(state, Mapping) else getattr(state, key, default)
+
+
+def read_loaded(state: object) -> dict[str, Any]:
+    loaded = field_of(state, KEY, ...)
+    if loaded is ... and _node_writer():
+        raise ValueError(_MISSING_KEY)
+    return {} if loaded is ... else _readable(loaded)
+
+
+def updated(state: object, update: dict[str, Any]) -> dict[str, Any]:
+    """The whole new value, which is right even for a schema that bypasses the reducer."""
+    return merge_loaded(read_loaded(state), update)
+
+
+def write_loaded(value: dict[str, Any]) -> None:
+    """Add an update to those of the running node, whose return value is not ours to change."""
+    if write := _node_writer():
+        write([(KEY, value)])
+
+
+def _node_writer() -> Any:
+    # LangGraph has no public way to do this; the key is the one that its own `interrupt` uses.
+    try:
+        return get_config().get("configurable", {}).get("__pregel_send")
+    except RuntimeError:
+        return None
+
+
+def _readable(loaded: dict[str, Any] | None) -> dict[str, Any]:
+    if loaded and (not isinstance(loaded, dict) or loaded.get("format") != FORMAT):
+        raise StoredDataError(
+            f"{KEY!r} in this thread's state is not in format {FORMAT}. If a later release of "
+            "langchain-toolsearch wrote it, upgrade; otherwise leave that key to the library."
+        )
+    return loaded or {}

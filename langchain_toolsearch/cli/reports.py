@@ -1,0 +1,121 @@
+"""The `tools`, `search` and `eval` commands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from ..evaluation import evaluate
+from ..files.cases import read_cases
+from ..index.tool_index import ToolIndex
+from ..tools.binding import Binding
+from ..tools.origins import origin
+from ..tools.valid_names import name_for_model
+from .output import Exit, print_json, say, table
+from .sources import opened
+
+_MISSES_SHOWN = 10
+
+
+def report_tools(file: Path, as_json: bool) -> int:
+    index = ToolIndex(strategy="regex")
+    with opened(file, index) as source:
+        bindings = [_binding(tool, index) for tool in source.tools]
+    rows = [_names(binding) | {"tokens": binding.tokens} for binding in bindings]
+    by_original: dict[str, list[str]] = {}
+    for binding in bindings:
+        by_original.setdefault(origin(binding.source).name, []).append(binding.name)
+    clashes = {original: names for original, names in by_original.items() if len(names) > 1}
+    total = sum(binding.tokens for binding in bindings)
+    if as_json:
+        print_json({"tools": rows, "tokens": total, "clashes": clashes, "errors": source.errors})
+        return source.exit_code
+    table(
+        ["server", "original name", "exposed name", "tokens"],
+        ([row["server"] or "-", row["original_name"], row["name"], row["tokens"]] for row in rows),
+    )
+    say(f"\n{len(rows)} tools, about {total:,} tokens in each request that binds them all.")
+    for original, names in clashes.items():
+        say(f"{original} is offered {len(names)} times: {', '.join(names)}", label="clash")
+    return source.exit_code
+
+
+def report_search(
+    file: Path, query: str, k: int, strategy: Any, server: str | None, as_json: bool
+) -> int:
+    if not query.strip():
+        raise ValueError("QUERY is empty. Say what the tool should do.")
+    index = ToolIndex(strategy=strategy)
+    with opened(file, index) as source:
+        if server and server not in source.errors and not index.has_server(server):
+            raise ValueError(f"No tool comes from a server {server!r}. `tools` lists the servers.")
+        hits = [
+            _names(_binding(hit.tool, index))
+            | {"score": round(hit.score, 3), "why": index.explain(query, hit)}
+            for hit in index.search(query, k, server)
+        ]
+    if as_json:
+        print_json({"query": query, "hits": hits, "errors": source.errors})
+    elif hits:
+        table(
+            ["score", "tool", "server", "why"],
+            (
+                [f"{hit['score']:.3f}", hit["name"], hit["server"] or "-", hit["why"]]
+                for hit in hits
+            ),
+        )
+    else:
+        say("No tool matches.")
+    return source.exit_code or (Exit.OK if hits else Exit.NOTHING_FOUND)
+
+
+def report_evaluation(
+    file: Path, cases_file: Path, k: int, strategies: list[Any], as_json: bool
+) -> int:
+    cases = read_cases(cases_file)
+    with opened(file) as source:
+        # The cheapest index first, so that a wrong label is reported before any embedding.
+        evaluate(ToolIndex(source.tools, strategy="keyword"), cases, k=k)
+        results = {
+            name: evaluate(ToolIndex(source.tools, strategy=name), cases, k=k)
+            for name in strategies
+        }
+    if as_json:
+        by_strategy = {name: asdict(result) for name, result in results.items()}
+        print_json({"strategies": by_strategy, "errors": source.errors})
+        return source.exit_code
+    table(
+        ["strategy", "hit@1", f"hit@{k}", f"recall@{k}", "MRR", "median ms", "misses"],
+        (
+            [
+                name,
+                *(f"{share:.1%}" for share in (each.hit_at_1, each.hit_at_k, each.recall_at_k)),
+                f"{each.mrr:.3f}",
+                f"{each.latency_ms:.2f}",
+                f"{len(each.misses)} of {each.cases}",
+            ]
+            for name, each in results.items()
+        ),
+    )
+    for name, result in results.items():
+        if result.misses:
+            more = f" (the first {_MISSES_SHOWN}; --json has all)"
+            say(f"\nMisses of {name}{more if len(result.misses) > _MISSES_SHOWN else ''}")
+            table(
+                ["query", "missing", "found"],
+                (
+                    [miss.query[:100], ", ".join(miss.missing), ", ".join(miss.found)]
+                    for miss in result.misses[:_MISSES_SHOWN]
+                ),
+            )
+    return source.exit_code
+
+
+def _binding(tool: BaseTool, index: ToolIndex) -> Binding:
+    return Binding(name_for_model(tool.name, lambda name: False, index.__contains__), tool)
+
+
+def _names(binding: Binding) -> dict[str, Any]:
+    server, name = origin(binding.source)
+    return {"server": server, "original_name": name, "name": binding.name}

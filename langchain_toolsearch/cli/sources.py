@@ -1,0 +1,45 @@
+"""FILE as tools, whether it names MCP servers or holds definitions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from langchain_core.tools import BaseTool
+
+from ..files.definitions import tools_from
+from ..files.reading import parse_json, read_text
+from ..index.tool_index import ToolIndex
+from ..mcp.config import connections_from, servers_in
+from ..mcp.servers import MCPServers
+from .output import Exit, note
+
+
+class Source(NamedTuple):
+    tools: list[BaseTool]
+    errors: dict[str, str]
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.SERVER_FAILED if self.errors else Exit.OK
+
+
+@contextmanager
+def opened(file: Path, index: ToolIndex | None = None) -> Iterator[Source]:
+    """The file's tools, which `index` also gets. Servers run until the block ends."""
+    values = parse_json(read_text(file), file)
+    if len(values) != 1 or servers_in(values[0]) is None:
+        tools = tools_from(values, file)
+        if index is not None:
+            index.add(tools)
+        yield Source(tools, {})
+        return
+    with MCPServers(connections_from(values, file), index=index) as servers:
+        yield source_of(servers)
+
+
+def source_of(servers: MCPServers) -> Source:
+    errors = {name: str(error) for name, error in servers.errors.items()}
+    for name, cause in errors.items():
+        note(f"Server {name} failed: {cause}")
+    return Source(servers.tools, errors)

@@ -1,0 +1,100 @@
+"""How well an index finds the right tools for requests whose answers are known."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+from .errors import QueryError
+from .index.tool_index import ToolIndex
+from .tools.origins import origin
+
+
+class Case(NamedTuple):
+    """A request, and the tools that serve it: each a name, or `server/original_name`."""
+
+    query: str
+    relevant: Sequence[str] | str
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A case with a relevant tool outside the first `k`."""
+
+    query: str
+    missing: list[str]
+    found: list[str]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores are shares between 0 and 1."""
+
+    cases: int
+    k: int
+    hit_at_1: float
+    hit_at_k: float
+    recall_at_k: float
+    mrr: float
+    """The mean of 1 / the rank of the first relevant tool, which is 0 outside the first `k`."""
+    latency_ms: float
+    """The median time of a search."""
+    misses: list[Miss]
+
+
+def evaluate(
+    index: ToolIndex,
+    cases: Iterable[Case | tuple[str, Sequence[str] | str] | Mapping[str, Any]],
+    *,
+    k: int = 5,
+) -> Evaluation:
+    """Search for each case: a `(query, relevant)` pair, or a mapping with those keys."""
+    names = {
+        f"{source.server}/{source.name}": tool.name
+        for tool in index
+        if (source := origin(tool)).server
+    } | {tool.name: tool.name for tool in index}
+    checked = [_checked(case, names) for case in cases]
+    if not checked:
+        raise ValueError("There are no cases to evaluate. Pass at least one.")
+
+    ranks, recalls, seconds, misses = [], [], [], []
+    for query, relevant in checked:
+        start = time.perf_counter()
+        try:
+            found = [hit.tool.name for hit in index.search(query, k)]
+        except QueryError:
+            found = []
+        seconds.append(time.perf_counter() - start)
+        ranks.append(next((at for at, name in enumerate(found, 1) if name in relevant), 0))
+        missing = [name for name in relevant if name not in found]
+        recalls.append(1 - len(missing) / len(relevant))
+        if missing:
+            misses.append(Miss(query, missing, found))
+    return Evaluation(
+        cases=len(checked),
+        k=k,
+        hit_at_1=fmean(rank == 1 for rank in ranks),
+        hit_at_k=fmean(rank > 0 for rank in ranks),
+        recall_at_k=fmean(recalls),
+        mrr=fmean(1 / rank if rank else 0 for rank in ranks),
+        latency_ms=median(seconds) * 1000,
+        misses=misses,
+    )
+
+
+def _checked(
+    case: tuple[str, Sequence[str] | str] | Mapping[str, Any], names: Mapping[str, str]
+) -> tuple[str, list[str]]:
+    query, relevant = (case["query"], case["relevant"]) if isinstance(case, Mapping) else case
+    labels = [relevant] if isinstance(relevant, str) else list(relevant)
+    if not labels:
+        raise ValueError(f"The case {query!r} lists no relevant tool. Give it one.")
+    for label in labels:
+        if label not in names:
+            raise ValueError(
+                f"The case {query!r} expects {label!r}, which is not in the index. "
+                "Use a tool's name, or server/name."
+            )
+    return query, list(dict.fromkeys(names[label] for label in labels))

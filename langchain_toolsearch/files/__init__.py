@@ -1,0 +1,1 @@
+"""Tool definitions and test cases from files."""

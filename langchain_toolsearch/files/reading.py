@@ -1,0 +1,63 @@
+"""Input files, as people and their editors save them."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConfigError
+
+MAX_BYTES = 256 * 2**20
+
+_STRING = r'("(?:\\.|[^"\\\n])*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """The text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` for every line end."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{path} is over {MAX_BYTES // 2**20} MB. Split it.")
+    try:
+        return re.sub(r"\r+\n?", "\n", raw.decode(json.detect_encoding(raw)))
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def parse_json(text: str, path: object) -> list[Any]:
+    """Every top-level value of JSON or JSON Lines, which may have comments and trailing commas.
+
+    This is not JSON5, which would read the path "C:\\Users" as "C:Users" without a word.
+    """
+
+    def blank(match: re.Match[str]) -> str:
+        return match[1] or "\n" * match[0].count("\n") or " "
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for key, value in pairs:
+            if result.setdefault(key, value) != value:
+                raise ConfigError(f"{path} has the key {key!r} twice in one object. Keep one.")
+        return result
+
+    text = _TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text))
+    decoder, values, position = json.JSONDecoder(object_pairs_hook=unique), [], 0
+    try:
+        while start := re.compile(r"\S").search(text, position):
+            value, position = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        fix = " Write each backslash as \\\\." if "escape" in error.msg else ""
+        raise ConfigError(
+            f"{path}, line {error.lineno}: not valid JSON ({error.msg}).{fix}"
+        ) from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply to read.") from None
+    return values

@@ -1,0 +1,1 @@
+"""The catalog of tools, and the search over it."""

@@ -1,0 +1,142 @@
+"""The documents of an index, by name, slot, server and topic."""
+
+import heapq
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from langchain_core.tools import BaseTool
+
+from ..text import spaced
+from ..tools.valid_names import RESERVED, is_valid, with_digest
+from .documents import Document
+from .words import STOP_WORDS
+
+Allow = Callable[[BaseTool], bool]
+_Groups = dict[str, dict[Document, None]]
+
+# Verbs that start the names of tools in any field, and so say nothing of a topic.
+_ACTIONS = frozenset(
+    {"add", "check", "create", "delete", "fetch", "find", "get", "list", "query", "read"}
+    | {"remove", "retrieve", "run", "search", "send", "set", "tool", "update", "write"}
+)
+# Topics are offered to a user if one of their samples is allowed. These bound the calls of
+# `allow` in a graph step, however large the catalog.
+_TOPIC_CANDIDATES = 40
+_TOPIC_SAMPLES = 8
+
+_NAME_SEPARATOR = re.compile(r"[\s,;|`'\"()\[\]]+")
+_IDENTIFIER = re.compile(r"\w[_./-]\w|[a-z][A-Z]")
+
+
+class Catalog:
+    """Changed only while no search runs. `by_name` and `topics` are safe to read at any time."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Document] = {}
+        self.by_slot: list[Document | None] = []
+        self.by_server: _Groups = {}
+        self.topics: list[tuple[str, list[Document]]] = []
+        self._by_spelling: _Groups = {}
+        self._by_topic: _Groups = {}
+        self._free_slots: list[int] = []
+
+    def change(self, added: list[Document], removed: list[Document]) -> None:
+        by_name = self.by_name.copy()
+        for document in removed:
+            del by_name[document.name]
+            self.by_slot[document.slot] = None
+            self._free_slots.append(document.slot)
+            for groups, key in self._groups_of(document):
+                del groups[key][document]
+                if not groups[key]:
+                    del groups[key]
+        for document in added:
+            if not self._free_slots:
+                self._free_slots.append(len(self.by_slot))
+                self.by_slot.append(None)
+            document.slot = self._free_slots.pop()
+            by_name[document.name] = self.by_slot[document.slot] = document
+            for groups, key in self._groups_of(document):
+                groups.setdefault(key, {})[document] = None
+        self.by_name = by_name
+        self.topics = [
+            (topic, list(islice(documents, _TOPIC_SAMPLES)))
+            for groups in (self.by_server, self._by_topic)
+            for topic, documents in heapq.nsmallest(
+                _TOPIC_CANDIDATES, groups.items(), key=lambda item: (-len(item[1]), item[0])
+            )
+        ]
+
+    def named_in(self, query: str) -> list[Document]:
+        """The tools that a query names, in its order.
+
+        A plain word such as `search` counts only in a query that holds nothing but names.
+        """
+        words = [word.rstrip(".:?!") for word in _NAME_SEPARATOR.split(query)]
+        words = [word for word in words if word and word not in ("and", "or")]
+        if not all(word.casefold() in self._by_spelling for word in words):
+            words = [word for word in words if _IDENTIFIER.search(word)]
+        named = (each for word in [query.strip(), *words] for each in self._spelled(word))
+        return list(dict.fromkeys(named))
+
+    def _spelled(self, word: str) -> list[Document]:
+        return sorted(
+            self._by_spelling.get(word.casefold(), ()),
+            key=lambda each: (each.name != word, each.origin.name != word, *tie_break(each)),
+        )
+
+    def _groups_of(self, document: Document) -> Iterator[tuple[_Groups, str]]:
+        spellings = {document.name.casefold(), document.origin.name.casefold()}
+        if not is_valid(document.name) or document.name in RESERVED:
+            spellings.add(with_digest(document.name).casefold())
+        for spelling in spellings:
+            yield self._by_spelling, spelling
+        if document.origin.server:
+            yield self.by_server, document.origin.server
+            return
+        # Most names are a verb and then the topic.
+        words = spaced(document.name).split()
+        for word in words[1:] + words[:1]:
+            is_topic = word not in _ACTIONS and word not in STOP_WORDS and not word.isdigit()
+            if is_topic and (len(word) > 3 or word == words[0]):
+                yield self._by_topic, word
+                return
+
+
+def tie_break(document: Document) -> tuple[int, str]:
+    """Orders equal scores the same way on every run, with a name before its aliases."""
+    return len(document.name), document.name
+
+
+class Scope:
+    """The documents that one search may return. Iterate over it, or ask `document in scope`."""
+
+    def __init__(self, catalog: Catalog, server: str | None, allow: Allow | None) -> None:
+        self.server = server
+        self.by_slot = catalog.by_slot
+        self._catalog = catalog
+        self._allow = allow
+        self._allowed: dict[Document, bool] = {}
+
+    def __iter__(self) -> Iterator[Document]:
+        documents: Iterable[Document] = (
+            self._catalog.by_name.values()
+            if self.server is None
+            else self._catalog.by_server.get(self.server, ())
+        )
+        return (document for document in documents if document in self)
+
+    def __contains__(self, document: Document) -> bool:
+        if self.server is not None and document.origin.server != self.server:
+            return False
+        if self._allow is None:
+            return True
+        if document not in self._allowed:
+            self._allowed[document] = self._allow(document.tool)
+        return self._allowed[document]
+
+    def at(self, slots: Iterable[int]) -> Iterator[Document]:
+        """The documents in these slots that are in scope."""
+        documents = (self.by_slot[slot] for slot in slots)
+        return (document for document in documents if document and document in self)

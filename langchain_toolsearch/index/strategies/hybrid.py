@@ -1,0 +1,44 @@
+"""Meaning and keywords together: the default."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..catalog import Scope
+from ..documents import Document
+from ..vectors.embedder import Vectors
+from .keyword import KeywordStrategy, best
+from .vector import VectorStrategy
+
+KEYWORD_WEIGHT = 0.14
+# The vector has the topic already. What it blurs is the common word, such as `list` against
+# `add`, so rare words count for less here than in plain BM25.
+RARITY_POWER = 0.5
+
+
+class HybridStrategy(VectorStrategy):
+    """Adds the two scores. Unlike rank fusion, that keeps how far ahead the best match is."""
+
+    cut = 0.6
+
+    @cached_property
+    def _keywords(self) -> KeywordStrategy:
+        return KeywordStrategy(RARITY_POWER)
+
+    def update(self, added: list[Document], removed: list[Document]) -> None:
+        self._keywords.update(added, removed)
+        super().update(added, removed)
+
+    def explain(self, query: str, document: Document) -> str:
+        reasons = super().explain(query, document), self._keywords.explain(query, document)
+        return "; ".join(filter(None, reasons))
+
+    def _score(
+        self, parts: list[str], vectors: Vectors, documents: list[Document], scope: Scope, k: int
+    ) -> tuple[list[Document], Vectors]:
+        rows = [self._keywords.scores(part, len(scope.by_slot)) for part in parts]
+        matches = [document for row in rows for document in best(row, scope, 2 * k)]
+        documents = list(dict.fromkeys(documents + matches))
+        slots = [document.slot for document in documents]
+        keywords = np.array([row[slots] for row in rows], np.float32)
+        return documents, self._similarity(vectors, documents) + KEYWORD_WEIGHT * keywords

@@ -1,0 +1,75 @@
+"""Text as words, search terms and clauses."""
+
+import re
+import threading
+import unicodedata
+from functools import lru_cache
+from itertools import pairwise
+
+import Stemmer
+
+from ..text import HUMP
+
+# English function words. Those that tell tools apart (on, off, up, down, in, out, not, all)
+# are absent on purpose.
+STOP_WORDS = frozenset(
+    """
+    a an the this that these those some any each such i me my mine myself we us our ours you your
+    yours he him his she her it its they them their am is are was were be been being do does did
+    doing have has had having can could may might must shall should will would and or but if so
+    than then as because while also too very just of to for with at by from about into there here
+    what which who whom whose how why when where s t d ll m re ve please
+    """.split()  # noqa: SIM905
+)
+MAX_CLAUSES = 6
+
+# Thai, kana, Han and Hangul, in which spaces do not mark off stems. Each character counts as a
+# word, and the pairs of neighbouring words do the rest.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_NUMBER = re.compile(r"(\d+)")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_CLAUSE_END = re.compile(r"(?<=[.?!;])\s|[\n。？！；]|,\s(?:and|then)\s|\sand then\s")
+
+_stemmer = Stemmer.Stemmer("english", 0)
+_stemmer_lock = threading.Lock()
+
+
+def stems(text: str) -> list[str]:
+    """The stems of the words that carry meaning, in order."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+    return [stem for word in _WORD.findall(text) for stem in _stems_of(word)]
+
+
+def pairs(words: list[str]) -> list[str]:
+    """Neighbours written as one word, so that `web site` also meets `website`."""
+    return _stemmed([first + second for first, second in pairwise(words)])
+
+
+def without_stop_words(text: str) -> str:
+    kept = [word for word in text.split() if word.strip(".,;:!?").lower() not in STOP_WORDS]
+    return " ".join(kept) or text
+
+
+def clauses(query: str) -> list[str]:
+    """The parts of a request that asks for several things, or nothing if it has one part."""
+    parts = [part for part in _CLAUSE_END.split(query) if len(stems(part)) > 1]
+    if len(parts) < 2:
+        return []
+    size = -(-len(parts) // MAX_CLAUSES)
+    return [" ".join(parts[start : start + size]) for start in range(0, len(parts), size)]
+
+
+@lru_cache(maxsize=65_536)
+def _stems_of(word: str) -> tuple[str, ...]:
+    parts = _NUMBER.sub(r" \1 ", HUMP.sub(" ", word)).casefold().split()
+    # Inside a word such as YouTube or S3, a function word is part of a name.
+    if len(parts) == 1 and parts[0] in STOP_WORDS:
+        return ()
+    return tuple(_stemmed(parts))
+
+
+def _stemmed(words: list[str]) -> list[str]:
+    with _stemmer_lock:
+        return list(_stemmer.stemWords(words))

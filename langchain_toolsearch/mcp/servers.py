@@ -1,0 +1,207 @@
+"""`MCPServers`: many servers side by side, as one list of uniquely named tools."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, Self
+
+from langchain_core.tools import BaseTool
+from langchain_mcp_adapters.callbacks import Callbacks
+from langchain_mcp_adapters.interceptors import ToolCallInterceptor
+from mcp import types
+
+from ..index.tool_index import ToolIndex
+from ..tools.resolver import NameResolver
+from .config import Connection, check_connection, read_config
+from .index_sync import Publisher
+from .loop import LoopThread
+from .supervisor import Options, Server
+from .tools import make_tool
+
+
+class MCPServers:
+    """Holds a session with each server, and keeps an index in step with their tools.
+
+    Open it with `async with` or `with`. Either way its tools work from sync and async code.
+
+    Args:
+        connections: By server name, as `MultiServerMCPClient` takes them.
+        index: Gets the tools while the servers are open.
+        resolver: Names the tools. The default keeps its names in memory.
+        callbacks: The adapters' `Callbacks`.
+        tool_interceptors: The adapters' interceptors. They see each tool's original name.
+        start_timeout: Seconds for a server to start.
+        list_timeout: Seconds for it to list all its tools.
+        call_timeout: Seconds for a call.
+        refresh_interval: Seconds between listings, for servers that announce no changes.
+    """
+
+    def __init__(
+        self,
+        connections: Mapping[str, Connection] | None = None,
+        *,
+        index: ToolIndex | None = None,
+        resolver: NameResolver | None = None,
+        callbacks: Callbacks | None = None,
+        tool_interceptors: Sequence[ToolCallInterceptor] | None = None,
+        start_timeout: float = 30,
+        list_timeout: float = 30,
+        call_timeout: float = 120,
+        refresh_interval: float | None = None,
+    ) -> None:
+        interval = 1 if refresh_interval is None else refresh_interval
+        if min(start_timeout, list_timeout, call_timeout, interval) <= 0:
+            raise ValueError("Timeouts and refresh_interval are seconds, and must be above 0.")
+        self._connections = dict(connections or {})
+        for name, connection in self._connections.items():
+            check_connection(name, connection)
+        self._options = Options(
+            callbacks or Callbacks(), start_timeout, list_timeout, call_timeout, refresh_interval
+        )
+        self._interceptors = list(tool_interceptors or ())
+        self._publisher = Publisher(index, resolver or NameResolver(), self._make_tool)
+        for name in self._connections:
+            self._publisher.expect(name)
+        # Replaced, never changed in place, since other threads read it.
+        self._servers: dict[str, Server] = {}
+        self._leaving: set[asyncio.Task[None]] = set()
+        self._loop: LoopThread | None = None
+        self._user_loop: asyncio.AbstractEventLoop | None = None
+        self._closing: Future[None] | None = None
+        self._started = False
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
+        """Read the MCP file of Claude Desktop, Claude Code, Cursor or VS Code."""
+        return cls(read_config(path), **options)
+
+    @property
+    def tools(self) -> list[BaseTool]:
+        """Every server's tools. Those of a server that is down stay, and report that if called."""
+        return self._publisher.tools
+
+    @property
+    def errors(self) -> dict[str, Exception]:
+        """Why each failed server is not working, until a retry succeeds."""
+        errors = {name: server.error for name, server in self._servers.items()}
+        return {name: error for name, error in errors.items() if error}
+
+    async def refresh(self) -> None:
+        """List every server's tools now, and retry those that failed."""
+
+        async def refresh_all() -> None:
+            await asyncio.gather(*(server.refresh() for server in self._servers.values()))
+
+        await self._open_loop().run(refresh_all())
+
+    async def add(self, name: str, connection: Connection) -> None:
+        """Start another server. If it fails, it shows in `errors` and is retried."""
+        check_connection(name, connection)
+
+        async def add() -> None:
+            if name in self._servers:
+                raise ValueError(f"There is a server named {name!r} already. Remove it first.")
+            self._connections[name] = connection
+            await self._launch(name).settled()
+
+        await self._open_loop().run(add())
+
+    async def remove(self, name: str) -> None:
+        """Stop a server and take its tools out. Their names are never given to other tools."""
+
+        async def remove() -> None:
+            if name not in self._servers:
+                raise ValueError(f"There is no server {name!r}. There are: {list(self._servers)}.")
+            del self._connections[name]
+            await self._retire([name])
+
+        await self._open_loop().run(remove())
+
+    async def __aenter__(self) -> Self:
+        starting = self._open(asyncio.get_running_loop())
+        try:
+            await asyncio.wrap_future(starting)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await asyncio.shield(asyncio.wrap_future(self._close()))
+
+    def __enter__(self) -> Self:
+        starting = self._open(None)
+        try:
+            starting.result()
+        except BaseException:
+            starting.cancel()
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._close().result()
+
+    def _open(self, user_loop: asyncio.AbstractEventLoop | None) -> Future[None]:
+        if self._loop and not (self._closing and self._closing.done()):
+            raise RuntimeError("These MCPServers are open already.")
+        self._loop, self._user_loop, self._closing = LoopThread(), user_loop, None
+        return self._loop.submit(self._start())
+
+    async def _start(self) -> None:
+        servers = [self._launch(name) for name in self._connections]
+        await asyncio.gather(*(server.settled() for server in servers))
+        # Only now, so that names go by the order of the connections and not by who was quickest.
+        await asyncio.to_thread(self._publisher.publish, self._current)
+        self._started = True
+        await self._publish()
+
+    def _close(self) -> Future[None]:
+        async def stop() -> None:
+            self._started = False
+            await self._retire(list(self._servers))
+            await asyncio.gather(*self._leaving)
+
+        if self._closing is None:
+            loop = self._open_loop()
+            self._closing = loop.submit(stop())
+            loop.stop()
+        return self._closing
+
+    def _launch(self, name: str) -> Server:
+        server = Server(
+            name, self._connections[name], self._options, self._publish, self._user_loop
+        )
+        self._publisher.expect(name)
+        self._servers = {**self._servers, name: server}
+        return server
+
+    async def _retire(self, names: list[str]) -> None:
+        closing = [asyncio.create_task(self._servers[name].close()) for name in names]
+        self._servers = {name: each for name, each in self._servers.items() if name not in names}
+        for name, task in zip(names, closing, strict=True):
+            self._publisher.expect(name, expected=False)
+            self._leaving.add(task)
+            task.add_done_callback(self._leaving.discard)
+        try:
+            await asyncio.to_thread(self._publisher.publish, self._current)
+        finally:
+            await asyncio.shield(asyncio.gather(*closing))
+
+    async def _publish(self) -> None:
+        if self._started:
+            await asyncio.to_thread(self._publisher.publish, self._current)
+
+    def _current(self) -> list[Server]:
+        return list(self._servers.values())
+
+    def _make_tool(
+        self, name: str, description: str, listed: types.Tool, server: Server
+    ) -> BaseTool:
+        return make_tool(name, description, listed, server, self._open_loop(), self._interceptors)
+
+    def _open_loop(self) -> LoopThread:
+        if self._loop is None:
+            raise RuntimeError("Open the servers first, with `async with` or `with`.")
+        return self._loop

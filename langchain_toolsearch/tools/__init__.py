@@ -1,0 +1,1 @@
+"""One tool: its names, its schema and its arguments."""

@@ -1,0 +1,42 @@
+import pytest
+
+from langchain_toolsearch import Case, ConfigError
+from langchain_toolsearch.files.cases import read_cases
+
+EXPECTED = [Case("café, please", ["a"]), Case("two", ["b", "c"])]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"query": "café, please", "relevant": "a"}\n\n{"query": "two", "relevant": ["b", "c"]}',
+        '[{"query": "café, please", "relevant": ["a"]},{"query": "two", "relevant": "b,c"},]',
+        'query,relevant\r\n"café, please",a\r\ntwo,b;c\r\n',
+        'sep=;\nMy cases;;\n;;\n Relevant ;note;QUERY\na;x;café, please\n;;\n"b, c";;two',
+        "query\trelevant\t\rcafé, please\ta\t\rtwo\t['b', 'c']\t",
+    ],
+)
+def test_files_as_people_save_them(tmp_path, text, encoding):
+    (tmp_path / "cases").write_bytes(text.encode(encoding))
+    assert read_cases(tmp_path / "cases") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a,b\n1,2", "header row"),
+        (b"query,relevant\nhello, world,a", "line 2: more cells"),
+        (b"query,relevant\nhello,", 'line 2: "relevant"'),
+        (b"query,relevant\ncaf\xe9,a", "line 2: not UTF-8"),
+        (b"query,relevant\n", "no cases"),
+        (b'{"relevant": ["a"]}', 'case 1: "query"'),
+        (b'{"query": "a", "relevant": "a"}\n{"query": ', "line 2: not valid JSON"),
+        (b"[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_files_name_the_cause(tmp_path, content, message):
+    (tmp_path / "cases").write_bytes(content)
+    with pytest.raises(ConfigError, match=message):
+        read_cases(tmp_path / "cases")

@@ -1,0 +1,71 @@
+"""The Python examples of each page run in order, against a model with scripted replies."""
+
+import itertools
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import langchain_toolsearch
+
+from ..providers.loopback import Loopback
+from ..samples import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNER = """
+import ast, asyncio, sys
+code = compile(sys.stdin.read(), "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+if pending := eval(code, {"__name__": "__main__"}):
+    asyncio.run(pending)
+"""
+
+
+def examples(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def uvx_with_our_settings(folder):
+    """A server gets none of the variables that uv may need here to reach its packages."""
+    needed = [f"{k}={v}" for k, v in os.environ.items() if re.match(r"UV_|SSL_CERT|\w+_PROXY", k)]
+    script = folder / "uvx"
+    script.write_text(f'#!/bin/sh\nexec env {shlex.join([*needed, shutil.which("uvx")])} "$@"\n')
+    script.chmod(0o700)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+def test_the_examples_run(page, tmp_path):
+    uvx_with_our_settings(tmp_path)
+    servers = {"time": {"command": "uvx", "args": ["mcp-server-time"]}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    with Loopback("openai", itertools.repeat("A scripted reply.")) as api:
+        settings = {"OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": "none"}
+        done = subprocess.run(
+            [sys.executable, "-c", RUNNER],
+            input=examples(page),
+            env=os.environ | settings | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        )
+    assert done.returncode == 0 and "will be retried" not in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/reference.md").read_text()
+    for name in dir(langchain_toolsearch):
+        assert getattr(langchain_toolsearch, name) and f"`{name}" in reference

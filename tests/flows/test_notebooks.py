@@ -1,0 +1,28 @@
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from ..samples import ROOT
+
+FOLDER = ROOT / "notebooks"
+EXPECTED = {
+    "1_your_own_graph": "Amsterdam: sunny",
+    "2_one_switch": "convert_currency was called",
+    "3_mcp_servers": "The shop server ran monthly_report",
+    "4_choosing_a_strategy": "translate_text was called",
+}
+
+
+def printed(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    return "".join(output.get("text", "") for output in outputs)
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.ipynb")), ids=lambda file: file.stem)
+def test_a_notebook_is_committed_with_its_outputs_and_runs(file, monkeypatch):
+    # A kernel that sees this gives stderr no file descriptor, which the plain adapters need.
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    notebook = nbformat.read(file, as_version=4)
+    assert EXPECTED[file.stem] in printed(notebook)
+    NotebookClient(notebook, resources={"metadata": {"path": FOLDER}}).execute()
+    assert EXPECTED[file.stem] in printed(notebook)

@@ -1,0 +1,63 @@
+import logging
+
+import pytest
+
+from langchain_toolsearch import MCPServers
+from langchain_toolsearch.mcp.redaction import Secrets
+
+from ..servers import connections, listed, run
+
+SECRET = "hunter-two"
+
+
+@pytest.mark.parametrize(
+    "connection",
+    [
+        {"env": {"API_KEY": SECRET}},
+        {"env": {"ANYTHING": "${MY_TOKEN}"}},
+        {"env": {"DATABASE": f"postgres://me:{SECRET}@db/x"}},
+        {"headers": {"Authorization": f"Bearer {SECRET}"}},
+        {"args": ["--api-key", SECRET]},
+        {"args": [f"--password={SECRET}"]},
+        {"args": ["--header", f"Authorization: Bearer {SECRET}"]},
+        {"url": f"https://x.test/mcp?a=1&token={SECRET}"},
+    ],
+)
+def test_a_secret_is_recognised_wherever_it_is_passed(connection, monkeypatch):
+    if "${MY_TOKEN}" in str(connection):
+        monkeypatch.setenv("MY_TOKEN", SECRET)
+    assert Secrets(connection).hide_in({"a": [f"use {SECRET}!"]}) == {"a": ["use ***!"]}
+
+
+def test_ordinary_settings_stay_in_definitions():
+    secrets = Secrets({"env": {"ROOT": "/srv/docs"}, "args": ["--mode", "readonly"]})
+    assert secrets.hide_in("readonly files in /srv/docs") == "readonly files in /srv/docs"
+
+
+def test_a_weak_password_does_not_change_what_a_schema_means():
+    schema = {"properties": {"password": {"type": "string"}}, "required": ["password"]}
+    secrets = Secrets({"env": {"DB_PASSWORD": "password", "KEY_TYPE": "string"}})
+    assert secrets.hide_in(schema) == schema
+
+
+def test_no_secret_reaches_errors_logs_stderr_or_tools(raw, sdk, caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    error = {"content": [{"type": "text", "text": f"bad key {SECRET}"}], "isError": True}
+    echoing = raw("echoing", [listed("t", f"Uses {SECRET}.")], result=error)
+    dying = raw("dying", last_words=f"\x1b[31mbad key {SECRET}")
+    web = sdk("streamable_http").connection
+    with_env = {
+        name: connection | {"env": {"API_KEY": SECRET}}
+        for name, connection in connections(echoing, dying).items()
+    }
+    on_the_web = {
+        "web": web | {"url": f"{web['url']}?key={SECRET}"},
+        "wrong path": {"transport": "sse", "url": f"{web['url']}/nowhere?key={SECRET}"},
+    }
+    with MCPServers(with_env | on_the_web) as servers:
+        assert servers.errors.keys() == {"dying", "wrong path"}
+        assert "bad key ***" in str(servers.errors["dying"])
+        seen = [repr(servers.errors), repr(servers.tools), run(servers.tools[0]).text]
+    seen += [caplog.text, *capfd.readouterr()]
+    assert "key=***" in caplog.text
+    assert not any(SECRET in text or "\x1b[31mbad" in text for text in seen)
