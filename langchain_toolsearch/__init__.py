@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .agent.graph import create_search_agent as create_search_agent
     from .agent.middleware import ToolIndexMiddleware as ToolIndexMiddleware
     from .agent.node import ToolSearchNode as ToolSearchNode
-    from .agent.options import ToolSearch as ToolSearch
+    from .agent.searchable import ToolSearch as ToolSearch
     from .agent.state import LoadedTools as LoadedTools
     from .agent.state import SearchState as SearchState
     from .errors import ConfigError as ConfigError
@@ -49,7 +49,7 @@ _MODULES = {
     "Strategy": "index.strategies.base",
     "ToolIndex": "index.tool_index",
     "ToolIndexMiddleware": "agent.middleware",
-    "ToolSearch": "agent.options",
+    "ToolSearch": "agent.searchable",
     "ToolSearchNode": "agent.node",
     "create_search_agent": "agent.graph",
     "estimate_tokens": "tools.tokens",

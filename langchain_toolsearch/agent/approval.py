@@ -14,7 +14,7 @@ from pydantic import Field, create_model
 from typing_extensions import TypedDict
 
 from . import prompts
-from .thread_tools import Call, Toolbox
+from .thread_tools import Call, ThreadTools
 
 _DECISIONS = ["approve", "edit", "reject", "respond"]
 
@@ -70,9 +70,9 @@ class Review:
     """Settles the calls of one turn. `run` and `arun` pause the graph if any needs approval."""
 
     def __init__(
-        self, toolbox: Toolbox, calls: Sequence[Call], gated: Callable[[Call], bool] | None
+        self, tools: ThreadTools, calls: Sequence[Call], gated: Callable[[Call], bool] | None
     ) -> None:
-        self._toolbox = toolbox
+        self._tools = tools
         self._calls = calls
         self._gated = [at for at, call in enumerate(calls) if gated and gated(call)]
         self._may_ask = gated is not None and not all(call.is_search for call in calls)
@@ -105,7 +105,7 @@ class Review:
         if decision["type"] == "respond":
             return Verdict(call, call.answer(decision["message"], error=False))
         if decision["type"] == "edit":
-            edited = self._toolbox.attach(replace(call, **decision["edited_action"]))
+            edited = self._tools.attach(replace(call, **decision["edited_action"]))
             return Verdict(edited, edited=True)
         return Verdict(call)
 

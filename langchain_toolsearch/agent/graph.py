@@ -14,9 +14,9 @@ from langgraph.types import Checkpointer
 
 from .calls import last_ai_message
 from .node import ToolSearchNode
-from .options import Searchable, as_search
+from .searchable import Searchable, as_search
 from .state import KEY, SearchState, field_of
-from .thread_tools import Toolbox, returns_directly
+from .thread_tools import ThreadTools, returns_directly
 
 
 def create_search_agent(
@@ -62,8 +62,8 @@ def create_search_agent(
 
     def after_tools(state: Any) -> str:
         messages = field_of(state, "messages")
-        message, toolbox = last_ai_message(messages), Toolbox(tool_search, state, get_runtime())
-        calls = toolbox.resolve(message.tool_calls if message else [])
+        message, tools = last_ai_message(messages), ThreadTools(tool_search, state, get_runtime())
+        calls = tools.resolve(message.tool_calls if message else [])
         return END if returns_directly(calls, messages) else "model"
 
     builder = StateGraph(state_schema, context_schema=context_schema)

@@ -29,10 +29,10 @@ from .calls import (
     last_ai_message,
     latest_results,
 )
-from .options import Searchable, as_search
 from .search_tool import SearchTurn
+from .searchable import Searchable, as_search
 from .state import KEY, merge_loaded
-from .thread_tools import DISPATCHER, Call, Toolbox, placeholder, returns_directly
+from .thread_tools import DISPATCHER, Call, ThreadTools, placeholder, returns_directly
 
 try:
     from langchain.agents import AgentState, create_agent
@@ -148,23 +148,23 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         for own in self._own:
             if own.name in others:
                 raise ValueError(f"ToolIndexMiddleware needs the name {own.name}. Rename yours.")
-        toolbox = Toolbox(self.search, request.state, request.runtime, others, shared)
-        ours = toolbox.bound()
+        tools = ThreadTools(self.search, request.state, request.runtime, others, shared)
+        ours = tools.bound()
 
         def finish(response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
             turn = _Turn(others=others, shared=shared, renamed={}, approved=[])
             message = last_ai_message(response.result)
-            calls = toolbox.resolve(_with_distinct_ids(message.tool_calls) if message else [])
+            calls = tools.resolve(_with_distinct_ids(message.tool_calls) if message else [])
             if message and calls:
                 stored = self._stored(message, calls, turn)
                 result = [stored if each is message else each for each in response.result]
                 response = replace(response, result=result)
-            update = {_TURN: turn, KEY: toolbox.update(toolbox.called(calls))}
+            update = {_TURN: turn, KEY: tools.update(tools.called(calls))}
             return ExtendedModelResponse(response, Command(update=update))
 
         count = len(self._own)
-        tools = [*ours[:count], *theirs, *ours[count:]]
-        return request.override(tools=tools, messages=as_the_model_wrote(request.messages)), finish
+        bound = [*ours[:count], *theirs, *ours[count:]]
+        return request.override(tools=bound, messages=as_the_model_wrote(request.messages)), finish
 
     def _has(self, tool: BaseTool) -> bool:
         own = self.search.always.get(tool.name) or self.search.index.get(tool.name)
@@ -194,16 +194,16 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         static = (*turn["others"], *turn["shared"], SEARCH_TOOL, CALL_TOOL)
         return call.name if name in static else name
 
-    def _is_gated(self, toolbox: Toolbox, call: Call, stored_name: str) -> bool:
+    def _is_gated(self, tools: ThreadTools, call: Call, stored_name: str) -> bool:
         is_guarded = call.binding is not None and not self._guarded.isdisjoint(_names_of(call))
-        return (is_guarded and stored_name not in self._guarded) or toolbox.needs_approval(call)
+        return (is_guarded and stored_name not in self._guarded) or tools.needs_approval(call)
 
-    def _calls(self, state: Any, runtime: Runtime[Any]) -> tuple[Toolbox, list[Call]]:
+    def _calls(self, state: Any, runtime: Runtime[Any]) -> tuple[ThreadTools, list[Call]]:
         turn = _turn_of(state)
-        toolbox = Toolbox(self.search, state, runtime, turn["others"], turn["shared"])
+        tools = ThreadTools(self.search, state, runtime, turn["others"], turn["shared"])
         message = last_ai_message(state["messages"])
         calls = message.tool_calls if message else []
-        return toolbox, toolbox.resolve(_as_written(call, turn) for call in calls)
+        return tools, tools.resolve(_as_written(call, turn) for call in calls)
 
     def _review(self, state: Any, runtime: Runtime[Any]) -> Review | None:
         message = last_ai_message(state["messages"])
@@ -211,11 +211,11 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         may_escape = not self._guarded.isdisjoint(turn["others"] + turn["shared"])
         if not message or not message.tool_calls or not (self.search.needs_approval or may_escape):
             return None
-        toolbox, calls = self._calls(state, runtime)
+        tools, calls = self._calls(state, runtime)
         answered = latest_results(state["messages"])
         names = {call["id"]: call["name"] for call in message.tool_calls}
         pending = [call for call in calls if call.id not in answered]
-        return Review(toolbox, pending, lambda call: self._is_gated(toolbox, call, names[call.id]))
+        return Review(tools, pending, lambda call: self._is_gated(tools, call, names[call.id]))
 
     def _reviewed(self, state: Any, verdicts: list[Verdict]) -> dict[str, Any] | None:
         asked = [verdict for verdict in verdicts if verdict.asked]
@@ -236,21 +236,21 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> tuple[ToolCallRequest | ToolMessage, Callable[[_Result], _Result]]:
         """The request with its real tool or else a refusal, and what to do with the result."""
         turn = _turn_of(request.state)
-        toolbox, calls = self._calls(request.state, get_runtime())
+        tools, calls = self._calls(request.state, get_runtime())
         # Read from the request, since other middleware may have edited the call.
-        [call] = toolbox.resolve([_as_written(request.tool_call, turn)], siblings=calls)
+        [call] = tools.resolve([_as_written(request.tool_call, turn)], siblings=calls)
         if call.is_search:
-            searches = SearchTurn(toolbox, calls)
+            searches = SearchTurn(tools, calls)
             return request.override(tool=searches.tool()), lambda result: _loading(result, searches)
         if call.binding:
-            gated = self._is_gated(toolbox, call, request.tool_call["name"])
+            gated = self._is_gated(tools, call, request.tool_call["name"])
             if gated and call.id not in turn["approved"]:
                 return call.answer(prompts.say(prompts.NOT_APPROVED, call.name)), _unchanged
             return request.override(tool=call.binding.tool), _unchanged
         refusal = call.answer(str(call.refusal))
         if call.name in turn["others"]:
             return request, _unchanged
-        if toolbox.knows(call.name) or request.tool_call["name"] == CALL_TOOL or call.dispatched:
+        if tools.knows(call.name) or request.tool_call["name"] == CALL_TOOL or call.dispatched:
             return refusal, _unchanged
         # Later middleware may have a tool of that name. If none does, LangGraph's reply would
         # not mention the search.

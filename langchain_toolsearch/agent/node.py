@@ -13,10 +13,10 @@ from pydantic import BaseModel
 from ..tools.valid_names import CALL_TOOL
 from .approval import Review, Verdict
 from .calls import as_the_model_calls, last_ai_message
-from .options import Searchable, ToolSearch, as_search
 from .search_tool import SearchTurn
+from .searchable import Searchable, ToolSearch, as_search
 from .state import KEY, field_of, updated
-from .thread_tools import Toolbox
+from .thread_tools import ThreadTools
 
 
 class ToolSearchNode(Runnable[Any, Any]):
@@ -59,11 +59,11 @@ class _Step:
                 "state, after the model node, and set messages_key= if your key differs."
             )
         self._message = message
-        self._toolbox = Toolbox(search, state, get_runtime())
-        calls = self._toolbox.resolve(message.tool_calls)
-        self._turn = SearchTurn(self._toolbox, calls)
-        gated = self._toolbox.needs_approval if search.needs_approval else None
-        self.review = Review(self._toolbox, calls, gated)
+        self._tools = ThreadTools(search, state, get_runtime())
+        calls = self._tools.resolve(message.tool_calls)
+        self._turn = SearchTurn(self._tools, calls)
+        gated = self._tools.needs_approval if search.needs_approval else None
+        self.review = Review(self._tools, calls, gated)
         self._verdicts: list[Verdict] = []
 
     def prepare(self, verdicts: list[Verdict]) -> tuple[ToolNode, Any]:

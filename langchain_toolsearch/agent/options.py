@@ -1,4 +1,4 @@
-"""`ToolSearch`: the options of one agent's tool search."""
+"""The options of one agent's tool search."""
 
 import logging
 from collections.abc import Callable, Iterable
@@ -8,28 +8,17 @@ from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike, as_tool, same_tool
 from ..index.tool_index import ToolIndex
-from .state import updated, write_loaded
-from .thread_tools import MAX_BOUND, Toolbox
 
 logger = logging.getLogger(__name__)
+
+MAX_BOUND = 128
 
 Policy = Callable[[BaseTool, Any], bool]
 """A question about a tool, asked with LangGraph's runtime."""
 
 
-class ToolSearch:
-    """Decides what is bound and what may run. It holds nothing about any thread.
-
-    Args:
-        index: A `ToolIndex`, or tools to build the default one from.
-        always: Tools, or names of indexed tools, that every request carries.
-        max_loaded: The most found tools that a thread keeps. The one longest unused goes first.
-        max_tokens: The most tokens, estimated, that their definitions may add up to.
-        allow: `allow(tool, runtime)`. False hides the tool from search, binding and calling.
-        needs_approval: `needs_approval(tool, runtime)`. True pauses its calls for a person.
-        loading: "bind" adds found tools to the request. "dispatch" keeps the request's tools
-            fixed: schemas come in the search reply, and calls go through `call_tool`.
-    """
+class Options:
+    """The arguments of `ToolSearch`, checked."""
 
     def __init__(
         self,
@@ -53,17 +42,6 @@ class ToolSearch:
         self.needs_approval = needs_approval
         self.loading = loading
         self.always = self._checked_always(always)
-
-    def tools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
-        """The tools to bind for this thread's next model call.
-
-        Call it in the node that calls the model, where it also records which tool each `always`
-        name means.
-        """
-        toolbox = Toolbox(self, state, runtime)
-        if toolbox.has_unrecorded_always:
-            write_loaded(updated(state, toolbox.update()))
-        return toolbox.bound()
 
     def _checked_always(self, always: Iterable[ToolLike | str]) -> dict[str, BaseTool | None]:
         """By name: the tool, or None if the index has its current version."""
@@ -94,10 +72,3 @@ class ToolSearch:
                 "pass the tool itself."
             )
         logger.warning("always= names %r, which no server has listed yet.", name)
-
-
-Searchable = ToolSearch | ToolIndex | Iterable[ToolLike]
-
-
-def as_search(search: Searchable) -> ToolSearch:
-    return search if isinstance(search, ToolSearch) else ToolSearch(search)

@@ -14,7 +14,7 @@ from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
 from . import prompts
-from .thread_tools import Call, Toolbox
+from .thread_tools import Call, ThreadTools
 
 EVENT = "tool_search"
 DEFAULT_RESULTS = 5
@@ -34,9 +34,9 @@ class SearchTurn:
     that the turn's other calls leave. What a reply calls loaded is then sure to be bound next.
     """
 
-    def __init__(self, toolbox: Toolbox, calls: Sequence[Call]) -> None:
-        self._toolbox = toolbox
-        self._called = toolbox.called(calls)
+    def __init__(self, tools: ThreadTools, calls: Sequence[Call]) -> None:
+        self._tools = tools
+        self._called = tools.called(calls)
         self._searches = [call.id for call in calls if call.is_search]
         self._found: dict[int, list[Binding]] = {}
 
@@ -52,16 +52,16 @@ class SearchTurn:
 
     def update(self) -> dict[str, Any]:
         found = [binding for turn in sorted(self._found) for binding in self._found[turn]]
-        return self._toolbox.update(self._called + found)
+        return self._tools.update(self._called + found)
 
     def _search(
         self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
         position = self._searches.index(tool_call_id) if tool_call_id in self._searches else 0
         # Small models make up a server when there is none to choose.
-        server = server if server and self._toolbox.search.index.catalog.by_server else None
+        server = server if server and self._tools.search.index.catalog.by_server else None
         hits = self._hits(query, max_results, server)
-        bindings = [self._toolbox.binding_for(hit.tool) for hit in hits]
+        bindings = [self._tools.binding_for(hit.tool) for hit in hits]
         kept = self._fitting(bindings, position)
         self._found.setdefault(position, []).extend(kept)
         report = {
@@ -81,32 +81,32 @@ class SearchTurn:
         return self._reply(bindings, kept, server), report
 
     def _hits(self, query: str, max_results: int, server: str | None) -> list[Hit]:
-        toolbox, index = self._toolbox, self._toolbox.search.index
+        tools, index = self._tools, self._tools.search.index
         if not query.strip():
             raise ToolException(prompts.EMPTY_QUERY)
-        k = max(min(max_results, toolbox.max_loaded), 1)
-        allow = toolbox.allows if toolbox.search.allow else None
+        k = max(min(max_results, tools.max_loaded), 1)
+        allow = tools.allows if tools.search.allow else None
         try:
             hits = index.search(query, k, server, allow=allow)
         except QueryError as error:
             raise ToolException(str(error)) from error
         if server and not hits and not index.has_server(server, allow=allow):
-            raise ToolException(prompts.unknown_server(server, toolbox.topics()[0]))
+            raise ToolException(prompts.unknown_server(server, tools.topics()[0]))
         return strong(hits, index.strategy)
 
     def _fitting(self, bindings: list[Binding], position: int) -> list[Binding]:
-        toolbox = self._toolbox
+        tools = self._tools
         searches = max(len(self._searches), 1)
-        slots, extra = divmod(toolbox.max_loaded - len(self._called), searches)
+        slots, extra = divmod(tools.max_loaded - len(self._called), searches)
         slots += position < extra
-        budget = toolbox.search.max_tokens
+        budget = tools.search.max_tokens
         tokens = (
             (budget - sum(b.tokens for b in self._called)) / searches if budget else float("inf")
         )
         called = {binding.name for binding in self._called}
         kept = []
         for binding in bindings:
-            if not toolbox.is_always(binding) and binding.name not in called:
+            if not tools.is_always(binding) and binding.name not in called:
                 if slots < 1 or binding.tokens > tokens:
                     continue
                 slots -= 1
@@ -115,11 +115,11 @@ class SearchTurn:
         return kept
 
     def _reply(self, bindings: list[Binding], kept: list[Binding], server: str | None) -> str:
-        toolbox, search = self._toolbox, self._toolbox.search
+        tools, search = self._tools, self._tools.search
         if not bindings:
             return prompts.nothing_found(search.index.strategy.hint, server)
-        changed = [binding for binding in kept if toolbox.has_changed(binding)]
-        ready = [b for b in kept if b.name in toolbox.always or b.name in toolbox.loaded]
+        changed = [binding for binding in kept if tools.has_changed(binding)]
+        ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
         lines = []
         if kept and search.loading == "dispatch":
             lines.append(prompts.found_for_dispatch(kept, changed))

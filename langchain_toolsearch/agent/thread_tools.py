@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
@@ -15,12 +15,9 @@ from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
 from . import prompts
 from .calls import latest_results
+from .options import MAX_BOUND, Options, Policy
 from .state import FORMAT, Entry, read_loaded, within
 
-if TYPE_CHECKING:
-    from .options import Policy, ToolSearch
-
-MAX_BOUND = 128
 MAX_TOPICS = 10
 
 
@@ -47,7 +44,7 @@ class Call:
         return ToolMessage(content, tool_call_id=self.id or "", name=self.name, status=status)
 
 
-class Toolbox:
+class ThreadTools:
     """Built from graph state, in time that does not grow with the catalog.
 
     Args:
@@ -60,7 +57,7 @@ class Toolbox:
 
     def __init__(
         self,
-        search: "ToolSearch",
+        search: Options,
         state: object,
         runtime: Any,
         others: Sequence[str] = (),
@@ -247,7 +244,7 @@ class Toolbox:
             return replace(plain, refusal=prompts.BAD_DISPATCH)
         return Call(call["id"], name, arguments, dispatched=True)
 
-    def _ask(self, policy: "Policy", tool: BaseTool) -> bool:
+    def _ask(self, policy: Policy, tool: BaseTool) -> bool:
         answer: object = policy(tool, self._runtime)
         if inspect.iscoroutine(answer):
             # A coroutine is truthy, so it would allow everything.

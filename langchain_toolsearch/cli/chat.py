@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from ..agent.graph import create_search_agent
-from ..agent.options import ToolSearch
+from ..agent.searchable import ToolSearch
 from ..index.tool_index import ToolIndex
 from .models import load_model, without_keys
 from .output import Exit, note, say

@@ -11,7 +11,7 @@ from typing import Any
 from langchain_core.messages import ToolCall
 
 from ..agent.graph import create_search_agent
-from ..agent.options import ToolSearch
+from ..agent.searchable import ToolSearch
 from ..index.tool_index import ToolIndex
 from ..mcp.servers import MCPServers
 from ..scripted import Request, ScriptedModel, call
