@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .agent.graph import create_search_agent as create_search_agent
-    from .agent.middleware import ToolIndexMiddleware as ToolIndexMiddleware
+    from .agent.middleware.hooks import ToolIndexMiddleware as ToolIndexMiddleware
     from .agent.node import ToolSearchNode as ToolSearchNode
     from .agent.searchable import ToolSearch as ToolSearch
     from .agent.state import LoadedTools as LoadedTools
@@ -48,7 +48,7 @@ _MODULES = {
     "StoredDataError": "errors",
     "Strategy": "index.strategies.base",
     "ToolIndex": "index.tool_index",
-    "ToolIndexMiddleware": "agent.middleware",
+    "ToolIndexMiddleware": "agent.middleware.hooks",
     "ToolSearch": "agent.searchable",
     "ToolSearchNode": "agent.node",
     "create_search_agent": "agent.graph",

@@ -4,10 +4,11 @@ import asyncio
 
 from langchain.agents import create_agent
 from langchain_core.messages import ToolMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from langchain_toolsearch import (
     SearchState,
@@ -20,14 +21,16 @@ from langchain_toolsearch import (
 from langchain_toolsearch.scripted import ScriptedModel, call
 
 
-def own_graph(model, search, checkpointer=None, store=None, state_schema=SearchState, **options):
+def own_graph(
+    model, search, checkpointer=None, store=None, state_schema=SearchState, retry=None, **options
+):
     def call_model(state, runtime):
         messages = state["messages"] if isinstance(state, dict) else state.messages
         return {"messages": [model.bind_tools(search.tools_for(state, runtime)).invoke(messages)]}
 
     builder = StateGraph(state_schema)
     builder.add_node("model", call_model)
-    builder.add_node("tools", ToolSearchNode(search, **options))
+    builder.add_node("tools", ToolSearchNode(search, **options), retry_policy=retry)
     builder.add_edge(START, "model")
     builder.add_conditional_edges("model", tools_condition)
     builder.add_edge("tools", "model")
@@ -65,8 +68,8 @@ class Driver:
         self.graph = BUILDERS[kind](self.model, search, **options)
         self.output = {}
 
-    def run(self, start=None, thread="1", **options):
-        start = start or {"messages": [("user", "Please help.")]}
+    def run(self, start=..., thread="1", **options):
+        start = {"messages": [("user", "Please help.")]} if start is ... else start
         config = {"configurable": {"thread_id": thread}, **options.pop("config", {})}
         if self._mode == "sync":
             self.output = self.graph.invoke(start, config, **options)
@@ -88,6 +91,10 @@ class Driver:
 
         return asyncio.run(collect())
 
+    def update_state(self, values):
+        self.graph.update_state({"configurable": {"thread_id": "1"}}, values)
+        return self
+
     @property
     def state(self):
         return self.graph.get_state({"configurable": {"thread_id": "1"}}).values
@@ -107,3 +114,29 @@ class Driver:
         """The names in the one open approval request."""
         [interrupt] = self.output["__interrupt__"]
         return [action["name"] for action in interrupt.value["action_requests"]]
+
+
+def use(loading, name, **arguments):
+    """A call of this tool, as the model makes it with this way of loading."""
+    if loading == "dispatch":
+        return call("call_tool", name=name, arguments=arguments)
+    return call(name, **arguments)
+
+
+def sub_agent(name, ran, **options):
+    """A tool that runs a graph of two steps, and pauses in the second."""
+
+    def prepare(state):
+        ran.append((f"{name} prepared", {}))
+
+    def ask(state):
+        return {"messages": [("ai", f"{name} heard {interrupt(name)}")]}
+
+    builder = StateGraph(MessagesState).add_sequence([prepare, ask]).add_edge(START, "prepare")
+    graph = builder.compile(**options)
+
+    @tool(name, description="Hand a task to another agent.")
+    def run() -> str:
+        return graph.invoke({"messages": []})["messages"][-1].text
+
+    return run

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from .agents import BUILDERS, Driver
+from .samples import make
 from .servers import RawServer, SdkServer, eventually, free_port, is_listening, running_servers
 
 settings.register_profile(
@@ -78,3 +79,27 @@ def chroma(tmp_path):
     server = ChromaServer(tmp_path / "chroma")
     yield server
     server.stop()
+
+
+@pytest.fixture
+def agent(mode):
+    return partial(Driver, "middleware", mode)
+
+
+@pytest.fixture(params=["before", "after"])
+def side(request):
+    """Where other middleware stands in the list."""
+    return request.param
+
+
+@pytest.fixture(params=["bind", "dispatch"])
+def loading(request):
+    return request.param
+
+
+@pytest.fixture
+def twins(ran):
+    return [
+        make("wipe", server="a", ran=ran),
+        make("alt_1_wipe", server="b", original="wipe", ran=ran),
+    ]

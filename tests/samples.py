@@ -1,6 +1,7 @@
 """Small catalogs, and wrappers that watch real parts."""
 
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -82,18 +83,44 @@ class Watched(Embeddings):
 
     def __init__(self, alter=lambda vector: vector):
         self.documents, self.queries, self.down = [], [], False
-        self._alter = alter
+        self.alter = alter
 
     def embed_documents(self, texts):
         self._check()
         self.documents += texts
-        return list(map(self._alter, LocalEmbeddings().embed_documents(texts)))
+        return list(map(self.alter, LocalEmbeddings().embed_documents(texts)))
 
     def embed_query(self, text):
         self._check()
         self.queries.append(text)
-        return self._alter(LocalEmbeddings().embed_query(text))
+        return self.alter(LocalEmbeddings().embed_query(text))
 
     def _check(self):
         if self.down:
             raise ConnectionError("the key sk-not-for-logs was refused")
+
+
+class Stalling(Watched):
+    """Waits for `go_on` before it embeds a text that has this word."""
+
+    def __init__(self, word):
+        super().__init__()
+        self.stalled, self.go_on, self._word = threading.Event(), threading.Event(), word
+
+    def embed_documents(self, texts):
+        self._stall(" ".join(texts))
+        return super().embed_documents(texts)
+
+    def embed_query(self, text):
+        self._stall(text)
+        return super().embed_query(text)
+
+    def _stall(self, text):
+        if self._word in text:
+            self.stalled.set()
+            self.go_on.wait(60)
+
+
+def written(prefix, batches):
+    """A hundred tools for each batch."""
+    return [make(f"{prefix}_{batch}_{n}", "") for batch in range(batches) for n in range(100)]

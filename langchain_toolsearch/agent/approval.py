@@ -4,17 +4,20 @@ The request and the decisions have the shapes of LangChain's human-in-the-loop m
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NotRequired
 
-from langchain_core.messages import ToolMessage
-from langgraph.func import task
+from langchain_core.messages import AIMessage, ToolMessage
+from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 from pydantic import Field, create_model
 from typing_extensions import TypedDict
 
 from . import prompts
-from .thread_tools import Call, ThreadTools
+from .calls import Call
+from .checkpointed import first_task
 
 _DECISIONS = ["approve", "edit", "reject", "respond"]
 
@@ -56,40 +59,60 @@ class Verdict:
     edited: bool = False
 
 
-@task
-def approval_plan(asked: list[int]) -> dict[str, list[int]]:
-    """Checkpoints which calls are asked about.
-
-    A node starts again when it resumes, perhaps with other servers up or another user's context.
-    Worked out afresh, the list could differ, and a decision would go to the wrong call.
-    """
-    return {"asked": asked}
-
-
 class Review:
-    """Settles the calls of one turn. `run` and `arun` pause the graph if any needs approval."""
+    """Settles the calls of one turn. `run` and `arun` pause the graph if any needs approval.
+
+    A node starts again when it resumes, perhaps with other servers up, another user's context or
+    other calls. So what was asked is checkpointed, and a decision holds only for that.
+
+    Args:
+        message: The model's message.
+        calls: Its calls, resolved.
+        gated: Whether a call needs approval.
+        resolve: Resolves a call that the reviewer wrote.
+    """
 
     def __init__(
-        self, tools: ThreadTools, calls: Sequence[Call], gated: Callable[[Call], bool] | None
+        self,
+        message: AIMessage,
+        calls: Sequence[Call],
+        gated: Callable[[Call], bool] | None,
+        resolve: Callable[[Call], Call],
     ) -> None:
-        self._tools = tools
+        self._message = message
         self._calls = calls
+        self._resolve = resolve
         self._gated = [at for at, call in enumerate(calls) if gated and gated(call)]
         self._may_ask = gated is not None and not all(call.is_search for call in calls)
+        self._is_plan_new = False
 
     def run(self) -> list[Verdict]:
-        return self._settle(approval_plan(self._gated).result()["asked"] if self._may_ask else [])
+        return self._settle(self._plan(is_async=False).result() if self._may_ask else None)
 
     async def arun(self) -> list[Verdict]:
-        return self._settle((await approval_plan(self._gated))["asked"] if self._may_ask else [])
+        return self._settle(await self._plan(is_async=True) if self._may_ask else None)
 
-    def _settle(self, asked: list[int]) -> list[Verdict]:
-        decisions = _ask([self._calls[at] for at in asked]) if asked else []
-        decided = dict(zip(asked, decisions, strict=True))
+    def _plan(self, *, is_async: bool) -> Any:
+        in_the_node = copy_context()
+
+        def approval_plan() -> dict[str, Any]:
+            self._is_plan_new = True
+            asked = [self._calls[at] for at in self._gated]
+            return {
+                "asked": self._gated,
+                "actions": [_action(call) for call in asked],
+                "seals": [seal(call, self._message) for call in asked],
+                "void": in_the_node.run(_void_waiting_answers) if asked else 0,
+            }
+
+        return first_task(approval_plan, is_async=is_async)
+
+    def _settle(self, plan: dict[str, Any] | None) -> list[Verdict]:
+        decided = self._decisions(plan) if plan and plan["asked"] else {}
         verdicts = []
         for at, call in enumerate(self._calls):
             if at in decided:
-                verdict = replace(self._apply(call, decided[at]), asked=True)
+                verdict = replace(self._apply(call, *decided[at]), asked=True)
             elif at in self._gated:
                 verdict = Verdict(call, call.answer(prompts.say(prompts.NOT_APPROVED, call.name)))
             else:
@@ -99,35 +122,67 @@ class Review:
             verdicts.append(verdict)
         return verdicts
 
-    def _apply(self, call: Call, decision: dict[str, Any]) -> Verdict:
+    def _decisions(self, plan: dict[str, Any]) -> dict[int, tuple[dict[str, Any], str]]:
+        """By position: the decision, and the seal of the call that it was about."""
+        if "seals" not in plan:
+            # Stored by 0.1.0, which kept only the positions.
+            asked = [self._calls[at] for at in plan["asked"]]
+            seals = [seal(call, self._message) for call in asked]
+            plan = {**plan, "actions": list(map(_action, asked)), "seals": seals, "void": 0}
+        for _ in range(0 if self._is_plan_new else plan["void"]):
+            interrupt(None)
+        answers = zip(_ask(plan["actions"]), plan["seals"], strict=True)
+        return dict(zip(plan["asked"], answers, strict=True))
+
+    def _apply(self, call: Call, decision: dict[str, Any], asked_about: str) -> Verdict:
         if decision["type"] == "reject":
             return Verdict(call, call.answer(prompts.rejected(call.name, decision.get("message"))))
         if decision["type"] == "respond":
             return Verdict(call, call.answer(decision["message"], error=False))
+        if seal(call, self._message) != asked_about:
+            reason = call.refusal or prompts.say(prompts.NOT_AS_APPROVED, call.name)
+            return Verdict(call, call.answer(reason))
         if decision["type"] == "edit":
-            edited = self._tools.attach(replace(call, **decision["edited_action"]))
-            return Verdict(edited, edited=True)
+            action = decision["edited_action"]
+            edited = Call(call.id, action["name"], action["args"], call.dispatched)
+            return Verdict(self._resolve(edited), edited=True)
         return Verdict(call)
 
 
-def _ask(calls: Sequence[Call]) -> list[dict[str, Any]]:
+def seal(call: Call, message: AIMessage) -> str:
+    """What an approval is for: one call, with those arguments, of that definition of that tool."""
+    return call.digest(message.id, call.binding.digest if call.binding else None)
+
+
+def _void_waiting_answers() -> int:
+    """Use up answers that are there before the question, and count them.
+
+    After `update_state`, LangGraph hands the answer to the old request to whichever comes next.
+    """
+    count = 0
+    with suppress(GraphInterrupt):
+        while True:
+            interrupt(None)
+            count += 1
+    return count
+
+
+def _ask(actions: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     request = {
-        "action_requests": [
-            {"name": call.name, "args": call.args, "description": _description(call)}
-            for call in calls
-        ],
+        "action_requests": actions,
         "review_configs": [
-            {"action_name": call.name, "allowed_decisions": _DECISIONS} for call in calls
+            {"action_name": action["name"], "allowed_decisions": _DECISIONS} for action in actions
         ],
     }
     # With a schema, a malformed answer raises and the interrupt stays open for another.
-    count = Field(min_length=len(calls), max_length=len(calls))
+    count = Field(min_length=len(actions), max_length=len(actions))
     schema = create_model("Decisions", decisions=(list[_Decision], count))
     answer: Any = interrupt(request, response_schema=schema)
     return list(answer.decisions)
 
 
-def _description(call: Call) -> str:
+def _action(call: Call) -> dict[str, Any]:
     server, name = call.binding.origin if call.binding else (None, call.name)
     where = f" on server {server}" if server else ""
-    return f"Run {name}{where} with {call.args}"
+    description = f"Run {name}{where} with {call.args}"
+    return {"name": call.name, "args": call.args, "description": description}

@@ -1,13 +1,62 @@
-"""Reading and restoring the calls in a thread's messages."""
+"""A model's calls: as we run them, and as the history shows them."""
 
-from collections.abc import Sequence
+import hashlib
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 
-from ..tools.valid_names import CALL_TOOL
+from ..tools.arguments import as_object
+from ..tools.binding import Binding
+from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
+from . import prompts
 
-RENAMED = "toolsearch_renamed"
-"""In an AI message's `response_metadata`: by call id, `[bound name, whether dispatched]`."""
+
+@dataclass(frozen=True)
+class Call:
+    """A call, with `call_tool` unwrapped. Resolved, it is a search, has a binding or is refused."""
+
+    id: str | None
+    name: str
+    args: dict[str, Any]
+    dispatched: bool = False
+    binding: Binding | None = None
+    refusal: str | None = None
+
+    @classmethod
+    def of(cls, call: ToolCall, *, dispatching: bool) -> Self:
+        if call["name"] != CALL_TOOL or not dispatching:
+            return cls(call["id"], call["name"], call["args"])
+        name, arguments = call["args"].get("name"), as_object(call["args"].get("arguments") or {})
+        if not isinstance(name, str) or arguments is None:
+            return cls(call["id"], CALL_TOOL, call["args"], refusal=prompts.BAD_DISPATCH)
+        return cls(call["id"], name, arguments, dispatched=True)
+
+    @property
+    def is_search(self) -> bool:
+        return self.name == SEARCH_TOOL and not self.refusal
+
+    def as_tool_call(self) -> ToolCall:
+        return ToolCall(name=self.name, args=self.args, id=self.id, type="tool_call")
+
+    def as_written(self) -> ToolCall:
+        """As the model would write it."""
+        if not self.dispatched:
+            return self.as_tool_call()
+        arguments = {"name": self.name, "arguments": self.args}
+        return ToolCall(name=CALL_TOOL, args=arguments, id=self.id, type="tool_call")
+
+    def answer(self, content: str, *, error: bool = True) -> ToolMessage:
+        status = "error" if error else "success"
+        return ToolMessage(content, tool_call_id=self.id or "", name=self.name, status=status)
+
+    def digest(self, *more: object) -> str:
+        """Stands for this very call with these arguments, and for whatever else is given."""
+        text = json.dumps([self.id, self.name, self.args, more], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def last_ai_message(messages: Sequence[BaseMessage]) -> AIMessage | None:
@@ -24,34 +73,54 @@ def latest_results(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMess
     return results
 
 
-def as_the_model_calls(call: ToolCall, dispatched: bool) -> ToolCall:
-    if not dispatched:
-        return call
-    return {**call, "name": CALL_TOOL, "args": {"name": call["name"], "arguments": call["args"]}}
+def returns_directly(calls: Sequence[Call], messages: Sequence[BaseMessage]) -> bool:
+    """Whether the turn's results end the run: all come from `return_direct` tools that ran."""
+    results = latest_results(messages)
+    return bool(calls) and all(
+        call.binding
+        and call.binding.tool.return_direct
+        and call.id in results
+        and results[call.id].status != "error"
+        for call in calls
+    )
 
 
-def as_the_model_wrote(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """Undo the middleware's renaming, so that the model reads only names that it was given."""
-    restored: list[AnyMessage] = []
-    names: dict[str | None, str] = {}
-    for message in messages:
-        if isinstance(message, AIMessage):
-            message = _restored(message)
-            names = {call["id"]: call["name"] for call in message.tool_calls}
-        elif isinstance(message, ToolMessage):
-            name = names.get(message.tool_call_id, message.name)
-            message = message if name == message.name else message.model_copy(update={"name": name})
-        restored.append(message)
-    return restored
+def with_distinct_ids(calls: Sequence[ToolCall]) -> list[ToolCall]:
+    """Some models repeat an id or leave it out."""
+    distinct: dict[str, ToolCall] = {}
+    for call in calls:
+        id_ = call["id"] if call["id"] and call["id"] not in distinct else uuid.uuid4().hex
+        distinct[id_] = {**call, "id": id_}
+    return list(distinct.values())
 
 
-def _restored(message: AIMessage) -> AIMessage:
-    metadata = dict(message.response_metadata)
-    renamed = metadata.pop(RENAMED, None)
-    if not renamed:
-        return message
-    calls = []
-    for call in message.tool_calls:
-        name, dispatched = renamed.get(call["id"], (call["name"], False))
-        calls.append(as_the_model_calls({**call, "name": name}, dispatched))
-    return message.model_copy(update={"tool_calls": calls, "response_metadata": metadata})
+def with_edits(message: AIMessage, calls: Sequence[Call], edited: Sequence[Call]) -> AIMessage:
+    """The message with these calls, in every place that holds a copy of an edited one.
+
+    Clients differ in which they send: OpenAI's Responses API gets the content blocks.
+    """
+    edits = {call.id: call.as_written() for call in edited}
+    content = message.content
+    if isinstance(content, list):
+        content = [_edited(block, edits) if isinstance(block, dict) else block for block in content]
+    copies = ("tool_calls", "function_call")
+    return message.model_copy(
+        update={
+            "content": content,
+            "tool_calls": [call.as_written() for call in calls],
+            "additional_kwargs": {
+                key: value for key, value in message.additional_kwargs.items() if key not in copies
+            },
+        }
+    )
+
+
+def _edited(block: dict[str, Any], edits: Mapping[str | None, ToolCall]) -> dict[str, Any]:
+    call = edits.get(block.get("call_id") or block.get("id") or "")
+    if call is None or "name" not in block:
+        return block
+    text = json.dumps(call["args"], ensure_ascii=False)
+    forms = {"args": call["args"], "input": call["args"], "arguments": text, "partial_json": text}
+    return (
+        block | {key: form for key, form in forms.items() if key in block} | {"name": call["name"]}
+    )

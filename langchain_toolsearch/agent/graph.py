@@ -12,11 +12,11 @@ from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from .calls import last_ai_message
+from .calls import last_ai_message, returns_directly
 from .node import ToolSearchNode
 from .searchable import Searchable, as_search
 from .state import KEY, SearchState, field_of
-from .thread_tools import ThreadTools, returns_directly
+from .thread_tools import ThreadTools
 
 
 def create_search_agent(
@@ -63,7 +63,7 @@ def create_search_agent(
     def after_tools(state: Any) -> str:
         messages = field_of(state, "messages")
         message, tools = last_ai_message(messages), ThreadTools(tool_search, state, get_runtime())
-        calls = tools.resolve(message.tool_calls if message else [])
+        calls = tools.resolve(tools.unwrap(message.tool_calls if message else []))
         return END if returns_directly(calls, messages) else "model"
 
     builder = StateGraph(state_schema, context_schema=context_schema)

@@ -1,22 +1,30 @@
 """`ToolSearchNode`, a thin layer on `ToolNode`."""
 
-import copy
-from typing import Any
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-from langchain_core.messages import AIMessage, ToolCall, ToolMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.runnables.config import get_executor_for_config
 from langgraph.prebuilt import ToolNode
 from langgraph.runtime import get_runtime
-from langgraph.types import Command
-from pydantic import BaseModel
+from langgraph.types import Command, Send
 
 from ..tools.valid_names import CALL_TOOL
 from .approval import Review, Verdict
-from .calls import as_the_model_calls, last_ai_message
+from .calls import last_ai_message, with_edits
+from .checkpointed import Job, arun_all, run_all
 from .search_tool import SearchTurn
 from .searchable import Searchable, ToolSearch, as_search
-from .state import KEY, field_of, updated
+from .spent_answers import aanswer_used_once, answer_used_once
+from .state import KEY, field_of, merge_loaded, read_loaded
 from .thread_tools import ThreadTools
+
+_T = TypeVar("_T")
+_Outcome = dict[str, Any]
+"""What one call gave: its `parts`, which are messages and commands, and what it `loaded`."""
 
 
 class ToolSearchNode(Runnable[Any, Any]):
@@ -34,95 +42,125 @@ class ToolSearchNode(Runnable[Any, Any]):
         self._options = options
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        step = _Step(self.search, input, self._options)
-        node, state = step.prepare(step.review.run())
-        return step.finish(node.invoke(state, config))
+        step, config = _Step(self.search, input, self._options), ensure_config(config)
+        with answer_used_once():
+            step.prepare(step.review.run())
+            return step.finish(step.run(config))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        step = _Step(self.search, input, self._options)
-        node, state = step.prepare(await step.review.arun())
-        return step.finish(await node.ainvoke(state, config))
+        step, config = _Step(self.search, input, self._options), ensure_config(config)
+        async with aanswer_used_once():
+            step.prepare(await step.review.arun())
+            return step.finish(await step.arun(config))
 
 
 class _Step:
-    """One run of the node: a plain `ToolNode` is made of just the tools that may run."""
+    """One run of the node. Each call goes through a plain `ToolNode` of the tools that may run."""
 
     def __init__(self, search: ToolSearch, state: Any, options: dict[str, Any]) -> None:
         self._state = state
         self._options = options
         self._key: str = options.get("messages_key", "messages")
-        self._messages = field_of(state, self._key) or []
-        message = last_ai_message(self._messages)
+        message = last_ai_message(field_of(state, self._key) or [])
         if message is None:
             raise ValueError(
                 f"ToolSearchNode found no AI message under {self._key!r}. Give it the whole graph "
                 "state, after the model node, and set messages_key= if your key differs."
             )
         self._message = message
-        self._tools = ThreadTools(search, state, get_runtime())
-        calls = self._tools.resolve(message.tool_calls)
-        self._turn = SearchTurn(self._tools, calls)
-        gated = self._tools.needs_approval if search.needs_approval else None
-        self.review = Review(self._tools, calls, gated)
-        self._verdicts: list[Verdict] = []
+        self._tools = tools = ThreadTools(search, state, get_runtime())
+        calls = tools.resolve(tools.unwrap(message.tool_calls))
+        gated = tools.needs_approval if search.needs_approval else None
+        self.review = Review(message, calls, gated, tools.attach)
 
-    def prepare(self, verdicts: list[Verdict]) -> tuple[ToolNode, Any]:
+    def prepare(self, verdicts: list[Verdict]) -> None:
         self._verdicts = verdicts
+        self._turn = SearchTurn(self._tools, [verdict.call for verdict in verdicts])
         running = [verdict.call for verdict in verdicts if verdict.reply is None]
-        tools = {
-            call.name: call.binding.tool if call.binding else self._turn.tool() for call in running
-        }
-        node = ToolNode(list(tools.values()), **self._options)
-        return node, self._state_with([call.as_tool_call() for call in running])
+        tools = {c.name: c.binding.tool if c.binding else self._turn.tool() for c in running}
+        self._node = ToolNode(list(tools.values()), **self._options)
 
-    def finish(self, output: Any) -> Any:
-        """Add the replies to calls that did not run, and what the turn loaded or used."""
-        parts = output if isinstance(output, list) else [output]
-        commands = [part for part in parts if isinstance(part, Command)]
-        results: list[ToolMessage] = [
-            message
-            for part in parts
-            if not isinstance(part, Command)
-            for message in part[self._key]
-        ]
-        results += [verdict.reply for verdict in self._verdicts if verdict.reply]
-        order = {verdict.call.id: at for at, verdict in enumerate(self._verdicts)}
-        results.sort(key=lambda message: order.get(message.tool_call_id, len(order)))
-        self._name_as_called(results, commands)
-        loaded = updated(self._state, self._turn.update())
+    def run(self, config: RunnableConfig) -> list[_Outcome]:
+        def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
+            output = verdict.reply or self._node.invoke(self._input(verdict), config)
+            return self._outcome(verdict, output)
+
+        if self._is_checkpointed:
+            return run_all(self._jobs(run), config)
+        with get_executor_for_config(config) as executor:
+            return list(executor.map(partial(run, config=config), self._verdicts))
+
+    async def arun(self, config: RunnableConfig) -> list[_Outcome]:
+        async def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
+            output = verdict.reply or await self._node.ainvoke(self._input(verdict), config)
+            return self._outcome(verdict, output)
+
+        if self._is_checkpointed:
+            return await arun_all(self._jobs(run), config)
+        return await asyncio.gather(*(run(verdict, config) for verdict in self._verdicts))
+
+    def finish(self, outcomes: Sequence[_Outcome]) -> Any:
+        parts = [part for outcome in outcomes for part in outcome["parts"]]
+        loaded = merge_loaded(read_loaded(self._state), self._turn.update(None))
+        for outcome in outcomes:
+            loaded = merge_loaded(loaded, outcome["loaded"])
+        results = [part for part in parts if not isinstance(part, Command)]
         update = {self._key: [*self._edited(), *results], KEY: loaded}
+        commands = _with_one_handoff([part for part in parts if isinstance(part, Command)])
         return [Command(update=update), *commands] if commands else update
 
-    def _name_as_called(self, results: list[ToolMessage], commands: list[Command[Any]]) -> None:
-        """Gemini pairs a result with its call by name, and the model called `call_tool`."""
-        dispatched = {verdict.call.id for verdict in self._verdicts if verdict.call.dispatched}
-        commanded = [
-            each for command in commands for each in field_of(command.update, self._key, ())
+    @property
+    def _is_checkpointed(self) -> bool:
+        """Whether each call is a task of its own, so that none is repeated for another's sake.
+
+        A turn that 0.1.0 began, which recorded no offer, ends as it began: a sub-agent in it has
+        its checkpoints under the node.
+        """
+        loaded = read_loaded(self._state)
+        has_effects = not all(verdict.call.is_search for verdict in self._verdicts)
+        return len(self._verdicts) > 1 and has_effects and ("offered" in loaded or not loaded)
+
+    def _jobs(self, run: Callable[[Verdict, RunnableConfig], _T]) -> list[Job[_T]]:
+        # A refused call is a job too: it may have run before the pause, and its tool gone since.
+        return [
+            (verdict.call.digest(self._message.id, at), partial(run, verdict))
+            for at, verdict in enumerate(self._verdicts)
         ]
-        for message in results + commanded:
-            if isinstance(message, ToolMessage) and message.tool_call_id in dispatched:
-                message.name = CALL_TOOL
+
+    def _input(self, verdict: Verdict) -> dict[str, Any]:
+        """The form in which `ToolNode` takes one call from a `Send`."""
+        call = verdict.call.as_tool_call()
+        return {"__type": "tool_call_with_context", "tool_call": call, "state": self._state}
+
+    def _outcome(self, verdict: Verdict, output: Any) -> _Outcome:
+        parts: list[Any] = []
+        for each in output if isinstance(output, list) else [output]:
+            parts += each[self._key] if isinstance(each, dict) else [each]
+        if verdict.call.dispatched:
+            # Gemini pairs a result with its call by name, and the model called `call_tool`.
+            commands = (part for part in parts if isinstance(part, Command))
+            commanded = [m for each in commands for m in field_of(each.update, self._key, ())]
+            for message in parts + commanded:
+                if isinstance(message, ToolMessage) and message.tool_call_id == verdict.call.id:
+                    message.name = CALL_TOOL
+        loaded = self._turn.update(verdict.call) if verdict.call.is_search else None
+        return {"parts": parts, "loaded": loaded}
 
     def _edited(self) -> list[AIMessage]:
         """The model's message with a reviewer's edits, so that the history shows what ran."""
-        if not any(verdict.edited for verdict in self._verdicts):
-            return []
-        calls = [
-            as_the_model_calls(verdict.call.as_tool_call(), verdict.call.dispatched)
-            for verdict in self._verdicts
-        ]
-        return [self._message.model_copy(update={"tool_calls": calls})]
+        calls = [verdict.call for verdict in self._verdicts]
+        edited = [verdict.call for verdict in self._verdicts if verdict.edited]
+        return [with_edits(self._message, calls, edited)] if edited else []
 
-    def _state_with(self, calls: list[ToolCall]) -> Any:
-        if calls == self._message.tool_calls:
-            return self._state
-        changed = self._message.model_copy(update={"tool_calls": calls})
-        messages = [changed if each is self._message else each for each in self._messages]
-        if isinstance(self._state, dict):
-            return self._state | {self._key: messages}
-        if isinstance(self._state, BaseModel):
-            return self._state.model_copy(update={self._key: messages})
-        state = copy.copy(self._state)
-        # The dataclass may be frozen.
-        object.__setattr__(state, self._key, messages)
-        return state
+
+def _with_one_handoff(commands: list[Command[Any]]) -> list[Command[Any]]:
+    """Only one command reaches the parent graph, so join their `Send`s as `ToolNode` does."""
+
+    def is_handoff(command: Command[Any]) -> bool:
+        goto = command.goto
+        is_sent = isinstance(goto, list) and all(isinstance(each, Send) for each in goto)
+        return command.graph == Command.PARENT and is_sent
+
+    handoffs: list[Any] = [command.goto for command in commands if is_handoff(command)]
+    joined: Command[Any] = Command(graph=Command.PARENT, goto=[s for g in handoffs for s in g])
+    return [each for each in commands if not is_handoff(each)] + ([joined] if handoffs else [])

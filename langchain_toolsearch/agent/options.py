@@ -1,13 +1,15 @@
 """The options of one agent's tool search."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
 
-from ..index.documents import ToolLike, as_tool, same_tool
+from ..index.documents import Document, ToolLike, as_tool, same_tool
 from ..index.tool_index import ToolIndex
+from ..tools.binding import Binding
+from ..tools.origins import origin
 
 logger = logging.getLogger(__name__)
 
@@ -41,21 +43,51 @@ class Options:
         self.allow = allow
         self.needs_approval = needs_approval
         self.loading = loading
+        self._held_back: set[str] = set()
         self.always = self._checked_always(always)
 
-    def _checked_always(self, always: Iterable[ToolLike | str]) -> dict[str, BaseTool | None]:
-        """By name: the tool, or None if the index has its current version."""
-        checked: dict[str, BaseTool | None] = {}
+    def always_in_index(self, key: str) -> tuple[Document | None, Sequence[str]]:
+        """The tool that an entry of `always` means now, or else those that it could mean."""
+        documents = self.index.catalog.find(key)
+        if len(documents) > 1:
+            choices = [document.name for document in documents]
+        elif documents and documents[0].rivals and key == documents[0].name:
+            server, name = documents[0].origin
+            choices = [f"{each}/{name}" for each in (*documents[0].rivals, server)]
+        else:
+            return next(iter(documents), None), ()
+        if key not in self._held_back:
+            self._held_back.add(key)
+            either = " or ".join(map(repr, choices))
+            logger.warning("always= names %r, which is held back. Write %s.", key, either)
+        return None, choices
+
+    def is_indexed(self, tool: BaseTool) -> bool:
+        """Whether the index holds this tool under its name, or a later version of it."""
+        catalog = self.index.catalog
+        document = catalog.by_name.get(tool.name)
+        return document is not None and (
+            same_tool(document.tool, tool)
+            or (catalog.once_held(tool) and document.origin == origin(tool))
+        )
+
+    def _checked_always(self, always: Iterable[ToolLike | str]) -> dict[str, Binding | None]:
+        """By name or `server/name`: the tool, or None if the index has its current version."""
+        checked: dict[str, Binding | None] = {}
         for item in [always] if isinstance(always, str | BaseTool) else always:
             if isinstance(item, str):
                 self._require(item)
                 checked.setdefault(item, None)
                 continue
             tool = as_tool(item)
-            indexed = self.index.get(tool.name)
-            if (other := checked.get(tool.name)) and not same_tool(other, tool):
+            if (other := checked.get(tool.name)) and not same_tool(other.source, tool):
                 raise ValueError(f"always= has two different tools named {tool.name!r}.")
-            checked[tool.name] = None if indexed and same_tool(indexed, tool) else tool
+            if self.is_indexed(tool):
+                # An object says which server it means, where its name might not.
+                path = origin(tool).path
+                checked[path if len(self.index.catalog.find(path)) == 1 else tool.name] = None
+            else:
+                checked[tool.name] = Binding(tool.name, tool)
         if len(checked) > MAX_BOUND - 3:
             raise ValueError(
                 f"always= has {len(checked)} tools, which leaves no room for found ones: "
@@ -65,10 +97,11 @@ class Options:
 
     def _require(self, name: str) -> None:
         if name in self.index:
-            return
-        if not self.index.awaited:
+            self.always_in_index(name)
+        elif self.index.awaited:
+            logger.warning("always= names %r, which no server has listed yet.", name)
+        else:
             raise ValueError(
                 f"always= names {name!r}, which is not in the index. Check the spelling, or "
                 "pass the tool itself."
             )
-        logger.warning("always= names %r, which no server has listed yet.", name)

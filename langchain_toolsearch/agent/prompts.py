@@ -41,12 +41,25 @@ CHANGED = (
     "Call {search} to search again."
 )
 NOT_APPROVED = "{name} needs approval, which was not asked for, so it did not run. Call it again."
+NOT_AS_APPROVED = (
+    "This call of {name} is not the one that was approved, so it did not run. "
+    "Call it again if it is still needed."
+)
+REDEFINED = (
+    "The definition of {name} changed after you called it, so it did not run. "
+    "Call it again if it still fits."
+)
+NOT_OFFERED = "{name} was not available when you called it, so it did not run. Try again now."
+HELD_BACK = (
+    "{name} could mean {choices}, so it did not run. Call {search} with the one that you mean."
+)
 BAD_DISPATCH = f"{CALL_TOOL} takes `name`, a tool's name, and `arguments`, a JSON object."
 
 
-def say(template: str, *names: str) -> str:
+def say(template: str, *names: str, choices: Sequence[str] = ()) -> str:
     quoted = ", ".join(_shorten(name, _QUOTED_LENGTH) for name in names)
-    return template.format(name=quoted, names=quoted, search=SEARCH_TOOL)
+    either = " or ".join(_shorten(choice, _QUOTED_LENGTH) for choice in choices)
+    return template.format(name=quoted, names=quoted, search=SEARCH_TOOL, choices=either)
 
 
 def search_description(servers: Sequence[str], topics: Sequence[str], hint: str) -> str:

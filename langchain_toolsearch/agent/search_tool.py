@@ -14,7 +14,8 @@ from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
 from . import prompts
-from .thread_tools import Call, ThreadTools
+from .calls import Call
+from .thread_tools import ThreadTools
 
 EVENT = "tool_search"
 DEFAULT_RESULTS = 5
@@ -50,14 +51,18 @@ class SearchTurn:
             handle_tool_error=True,
         )
 
-    def update(self) -> dict[str, Any]:
-        found = [binding for turn in sorted(self._found) for binding in self._found[turn]]
-        return self._tools.update(self._called + found)
+    def update(self, search: Call | None) -> dict[str, Any]:
+        """The state update for the turn's calls, and for what this search found."""
+        found = self._found.get(self._position(search.id), []) if search else []
+        return self._tools.update(self._called + found, searched=bool(self._searches))
+
+    def _position(self, call_id: str | None) -> int:
+        return self._searches.index(call_id) if call_id in self._searches else 0
 
     def _search(
         self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
-        position = self._searches.index(tool_call_id) if tool_call_id in self._searches else 0
+        position = self._position(tool_call_id)
         # Small models make up a server when there is none to choose.
         server = server if server and self._tools.search.index.catalog.by_server else None
         hits = self._hits(query, max_results, server)

@@ -17,7 +17,7 @@ class ToolSearch(Options):
 
     Args:
         index: A `ToolIndex`, or tools to build the default one from.
-        always: Tools, or names of indexed tools, that every request carries.
+        always: Tools that every request carries: objects, names or `server/original_name`.
         max_loaded: The most found tools that a thread keeps. The one longest unused goes first.
         max_tokens: The most tokens, estimated, that their definitions may add up to.
         allow: `allow(tool, runtime)`. False hides the tool from search, binding and calling.
@@ -29,12 +29,11 @@ class ToolSearch(Options):
     def tools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
         """The tools to bind for this thread's next model call.
 
-        Call it in the node that calls the model, where it also records which tool each `always`
-        name means.
+        Call it in the node that calls the model, where it also records what was offered.
         """
         tools = ThreadTools(self, state, runtime)
-        if tools.has_unrecorded_always:
-            write_loaded(updated(state, tools.update()))
+        if tools.is_offer_new:
+            write_loaded(updated(state, tools.offer()))
         return tools.bound()
 
 

@@ -87,12 +87,38 @@ def write_loaded(value: dict[str, Any]) -> None:
         write([(KEY, value)])
 
 
-def _node_writer() -> Any:
-    # LangGraph has no public way to do this; the key is the one that its own `interrupt` uses.
+def running_thread_names() -> dict[str, list[str]]:
+    """In the running graph: by bound name, a tool's name in the index and its original name."""
+    read = _of_the_node("__pregel_read")
     try:
-        return get_config().get("configurable", {}).get("__pregel_send")
+        loaded = _readable(read([KEY], False).get(KEY)) if read else {}
+    except KeyError as error:
+        if error.args != (KEY,):
+            raise
+        return {}
+    names = {name: [original] for name, (_, original) in loaded.get("always", {}).items()}
+    for entry in loaded.get("tools", ()):
+        names.setdefault(entry["name"], []).extend([entry["key"], entry["origin"][1]])
+    return names
+
+
+def _node_writer() -> Any:
+    return _of_the_node("__pregel_send")
+
+
+def _of_the_node(key: str) -> Any:
+    """A function that LangGraph gives each node, and has no public name for. None outside one."""
+    try:
+        config = get_config()
     except RuntimeError:
         return None
+    function = config.get("configurable", {}).get(key)
+    if function is None and "langgraph_node" in config.get("metadata", {}):
+        raise RuntimeError(
+            "langchain-toolsearch cannot reach graph state with this version of LangGraph. "
+            "Upgrade langchain-toolsearch, or go back to the LangGraph you had."
+        )
+    return function
 
 
 def _readable(loaded: dict[str, Any] | None) -> dict[str, Any]:

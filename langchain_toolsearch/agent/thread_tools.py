@@ -1,47 +1,24 @@
 """One thread's tools at one step: what is bound, and what a call may run."""
 
+import copy
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, StructuredTool
 
-from ..index.documents import Document
-from ..tools.arguments import as_object, schema_problem
+from ..tools.arguments import schema_problem
 from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
 from . import prompts
-from .calls import latest_results
+from .calls import Call
 from .options import MAX_BOUND, Options, Policy
 from .state import FORMAT, Entry, read_loaded, within
 
 MAX_TOPICS = 10
-
-
-@dataclass(frozen=True)
-class Call:
-    """A model's call, with `call_tool` unwrapped. It is a search, has a binding, or is refused."""
-
-    id: str | None
-    name: str
-    args: dict[str, Any]
-    binding: Binding | None = None
-    refusal: str | None = None
-    dispatched: bool = False
-
-    @property
-    def is_search(self) -> bool:
-        return self.name == SEARCH_TOOL and not self.refusal
-
-    def as_tool_call(self) -> ToolCall:
-        return ToolCall(name=self.name, args=self.args, id=self.id, type="tool_call")
-
-    def answer(self, content: str, *, error: bool = True) -> ToolMessage:
-        status = "error" if error else "success"
-        return ToolMessage(content, tool_call_id=self.id or "", name=self.name, status=status)
 
 
 class ThreadTools:
@@ -70,10 +47,11 @@ class ThreadTools:
         self._state = read_loaded(state)
         self._entries: dict[str, Entry] = {e["name"]: e for e in self._state.get("tools", ())}
         self._turn = 1 + max((entry["used"] for entry in self._entries.values()), default=0)
-        self._stale: dict[str, str] = {}
+        self._refusals: dict[str, str] = {}
+        self._changed: set[str] = set()
         self._always_sources: dict[str, BaseTool] = {}
         self.always: dict[str, Binding] = {}
-        self._bind_always(dict.fromkeys(shared) | search.always)
+        self._bind_always(shared)
         own = 2 if search.loading == "dispatch" else 1
         free = max(MAX_BOUND - own - len(self.always) - len(others), 0)
         self.max_loaded = search.max_loaded if own == 2 else min(search.max_loaded, free)
@@ -103,31 +81,41 @@ class ThreadTools:
     def allows(self, tool: BaseTool) -> bool:
         return self.search.allow is None or self._ask(self.search.allow, tool)
 
-    def needs_approval(self, call: Call) -> bool:
+    def is_gated(self, tool: BaseTool) -> bool:
         policy = self.search.needs_approval
-        return bool(policy and call.binding and self._ask(policy, call.binding.source))
+        return policy is not None and self._ask(policy, tool)
 
-    def resolve(self, calls: Iterable[ToolCall], siblings: Sequence[Call] = ()) -> list[Call]:
+    def needs_approval(self, call: Call) -> bool:
+        return call.binding is not None and self.is_gated(call.binding.source)
+
+    def unwrap(self, calls: Iterable[ToolCall]) -> list[Call]:
+        return [Call.of(call, dispatching=self.search.loading == "dispatch") for call in calls]
+
+    def resolve(self, calls: Sequence[Call]) -> list[Call]:
         """Find the tool that each call of one turn meant when the model made it."""
-        unwrapped = [self._unwrap(call) for call in calls]
-        searching = any(call.is_search for call in [*unwrapped, *siblings])
-        return [
-            call if call.refusal or call.is_search else self.attach(call, searching=searching)
-            for call in unwrapped
-        ]
+        searching = any(call.is_search for call in calls)
+        return [self.attach(call, searching=searching) for call in calls]
 
     def attach(self, call: Call, *, searching: bool = False) -> Call:
         """The call with its binding, or with the reason why it may not run."""
-        binding = self.always.get(call.name) or self.loaded.get(call.name)
-        if binding is None:
-            reason = self._stale.get(call.name, prompts.NOT_YET if searching else prompts.UNKNOWN)
-            return replace(call, binding=None, refusal=prompts.say(reason, call.name))
+        if call.refusal or call.is_search:
+            return call
+        name, offered = call.name, self._state.get("offered")
+        binding = self.always.get(name) or self.loaded.get(name)
+        if binding is None or name in self._changed:
+            unknown = prompts.say(prompts.NOT_YET if searching else prompts.UNKNOWN, name)
+            return replace(call, refusal=self._refusals.get(name, unknown))
+        if offered is not None and offered.get(name) != binding.digest:
+            reason = prompts.REDEFINED if name in offered else prompts.NOT_OFFERED
+            return replace(call, refusal=prompts.say(reason, name))
         if call.dispatched and (problem := schema_problem(binding.tool, call.args)):
-            return replace(call, binding=None, refusal=prompts.bad_arguments(binding, problem))
-        return replace(call, binding=binding, refusal=None)
+            return replace(call, refusal=prompts.bad_arguments(binding, problem))
+        return replace(call, binding=binding)
 
     def knows(self, name: str) -> bool:
-        return name in self._documents or name in self._entries or name in self._always_sources
+        return any(
+            name in names for names in (self._documents, self._always_sources, self._refusals)
+        )
 
     def binding_for(self, tool: BaseTool) -> Binding:
         """Name a tool that a search found, without taking the name of another."""
@@ -147,18 +135,31 @@ class ThreadTools:
 
     def has_changed(self, binding: Binding) -> bool:
         """Whether this thread knew another tool by that name."""
-        return self._stale.get(binding.name) == prompts.CHANGED
+        return binding.name in self._changed
 
     @property
-    def has_unrecorded_always(self) -> bool:
-        return not self.always.keys() <= self._state.get("always", {}).keys()
+    def is_offer_new(self) -> bool:
+        return bool(self._changed & self.always.keys()) or (
+            self._state.get("offered") != self._digests()
+        )
+
+    def offer(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
+        """The state update for a request: which tools, in which versions, the model may call."""
+        return self.update([*self.always.values(), *used]) | {"offered": self._digests()}
+
+    def as_offered(self) -> "ThreadTools":
+        """These tools as they stand once the offer is recorded."""
+        tools = copy.copy(self)
+        tools._state = self._state | {"offered": None}
+        tools._changed = self._changed - self.always.keys()
+        return tools
 
     def called(self, calls: Iterable[Call]) -> list[Binding]:
         """The loaded tools among these calls."""
         names = dict.fromkeys(call.name for call in calls)
         return [self.loaded[name] for name in names if name in self.loaded]
 
-    def update(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
+    def update(self, used: Sequence[Binding], *, searched: bool = False) -> dict[str, Any]:
         """The state update that marks these tools as found or called in this turn."""
         recorded = self._state.get("always", {})
         pinned = [binding for name, binding in self.always.items() if name not in recorded]
@@ -168,6 +169,8 @@ class ThreadTools:
             "max_loaded": self.max_loaded,
             "max_tokens": self.search.max_tokens,
             "always": {binding.name: binding.origin for binding in pinned},
+            # After a search, the last offer no longer says what may be called.
+            "offered": None if searched else self._state.get("offered"),
             "tools": [
                 Entry(
                     name=binding.name,
@@ -181,29 +184,50 @@ class ThreadTools:
             ],
         }
 
-    def _bind_always(self, always: dict[str, BaseTool | None]) -> None:
+    def _digests(self) -> dict[str, str]:
+        return {name: binding.digest for name, binding in (self.always | self.loaded).items()}
+
+    def _bind_always(self, shared: Sequence[str]) -> None:
         recorded = self._state.get("always", {})
-        self._stale = dict.fromkeys(recorded, prompts.GONE)
-        for key, own in always.items():
-            source = own or self._indexed(key)
-            if source is None:
-                continue
-            name = name_for_model(key, self.others.__contains__, self._documents.__contains__)
-            binding = self._binding(name, source)
+        self._refusals = {name: prompts.say(prompts.GONE, name) for name in recorded}
+
+        for source, own in self._always_tools(shared):
+
+            def taken(name: str, source: BaseTool = source) -> bool:
+                return name in self.others or self._always_sources.get(name, source) is not source
+
+            name = name_for_model(source.name, taken, self._documents.__contains__)
             self._always_sources[name] = source
+            binding = own if own and own.name == name else self._binding(name, source)
             entry = self._entries.get(name)
             meant = recorded.get(name) or (entry["origin"] if entry else binding.origin)
-            if self._is_current(binding, meant):
+            # No search finds a tool outside the index, so the next request offers it as it is.
+            if self._is_current(binding, meant) or (own and name in self._changed):
                 self.always[name] = binding
+
+    def _always_tools(self, shared: Sequence[str]) -> Iterable[tuple[BaseTool, Binding | None]]:
+        """Each tool, and its binding if it is not from the index."""
+        for key in shared:
+            if not self.search.always.get(key) and (document := self._documents.get(key)):
+                yield document.tool, None
+        for key, own in self.search.always.items():
+            if own:
+                yield own.source, own
+                continue
+            document, choices = self.search.always_in_index(key)
+            if document:
+                yield document.tool, None
+            elif choices and key not in self.always:
+                self._refusals[key] = prompts.say(prompts.HELD_BACK, key, choices=choices)
 
     def _bind_loaded(self) -> dict[str, Binding]:
         bindings: dict[str, Binding] = {}
         for name, entry in self._entries.items():
             if name in self._always_sources or name in self.others:
                 continue
-            self._stale[name] = prompts.GONE
-            if source := self._indexed(entry["key"]):
-                binding = self._binding(name, source)
+            self._refusals[name] = prompts.say(prompts.GONE, name)
+            if document := self._documents.get(entry["key"]):
+                binding = document.bound_as(name)
                 if self._is_current(binding, entry["origin"]):
                     bindings[name] = binding
         # The limits, or a schema, may have changed since the state was written.
@@ -214,35 +238,19 @@ class ThreadTools:
         return {entry["name"]: bindings[entry["name"]] for entry in kept}
 
     def _is_current(self, binding: Binding, meant: Sequence[str | None]) -> bool:
+        name = binding.name
         if not self.allows(binding.source):
-            self._stale[binding.name] = prompts.UNKNOWN
+            self._refusals[name] = prompts.say(prompts.UNKNOWN, name)
         elif binding.origin != list(meant):
-            self._stale[binding.name] = prompts.CHANGED
+            self._refusals[name] = prompts.say(prompts.CHANGED, name)
+            self._changed.add(name)
         else:
-            self._stale.pop(binding.name, None)
-        return binding.name not in self._stale
-
-    def _indexed(self, key: str) -> BaseTool | None:
-        document = self._documents.get(key)
-        return document.tool if document else None
+            self._refusals.pop(name, None)
+        return name not in self._refusals
 
     def _binding(self, name: str, tool: BaseTool) -> Binding:
-        document: Document | None = self._documents.get(tool.name)
-        if document is None or document.tool is not tool:
-            return Binding(name, tool)
-        binding = document.binding
-        if binding is None or binding.name != name:
-            binding = document.binding = Binding(name, tool)
-        return binding
-
-    def _unwrap(self, call: ToolCall) -> Call:
-        plain = Call(call["id"], call["name"], call["args"])
-        if call["name"] != CALL_TOOL or self.search.loading != "dispatch":
-            return plain
-        name, arguments = call["args"].get("name"), as_object(call["args"].get("arguments") or {})
-        if not isinstance(name, str) or arguments is None:
-            return replace(plain, refusal=prompts.BAD_DISPATCH)
-        return Call(call["id"], name, arguments, dispatched=True)
+        held = self._documents.get(tool.name)
+        return held.bound_as(name) if held and held.tool is tool else Binding(name, tool)
 
     def _ask(self, policy: Policy, tool: BaseTool) -> bool:
         answer: object = policy(tool, self._runtime)
@@ -251,18 +259,6 @@ class ThreadTools:
             answer.close()
             raise TypeError("allow and needs_approval must be plain functions, not async ones.")
         return bool(answer)
-
-
-def returns_directly(calls: Sequence[Call], messages: Sequence[BaseMessage]) -> bool:
-    """Whether the turn's results end the run: all come from `return_direct` tools that ran."""
-    results = latest_results(messages)
-    return bool(calls) and all(
-        call.binding
-        and call.binding.tool.return_direct
-        and call.id in results
-        and results[call.id].status != "error"
-        for call in calls
-    )
 
 
 def placeholder(name: str, description: str, schema: dict[str, Any]) -> StructuredTool:

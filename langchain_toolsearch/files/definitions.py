@@ -36,7 +36,9 @@ def tools_from(values: list[Any], path: object) -> list[BaseTool]:
     local, resolver = by_server.get(None, {}), NameResolver()
     tools: list[BaseTool] = []
     for server, listed in by_server.items():
-        names = resolver.resolve_all(server, listed, local.__contains__) if server else {}
+        names = (
+            resolver.resolve_all(server, listed, lambda name, _: name in local) if server else {}
+        )
         tools += [
             StructuredTool(
                 name=names.get(name, name),

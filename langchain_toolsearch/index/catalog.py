@@ -2,8 +2,10 @@
 
 import heapq
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count, islice
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from langchain_core.tools import BaseTool
 
@@ -29,22 +31,63 @@ _NAME_SEPARATOR = re.compile(r"[\s,;|`'\"()\[\]]+")
 _IDENTIFIER = re.compile(r"\w[_./-]\w|[a-z][A-Z]")
 
 
+class Change(NamedTuple):
+    """A replaced tool is in both lists."""
+
+    added: list[Document]
+    removed: list[Document]
+    done: Callable[[], None] = lambda: None
+
+
 class Catalog:
-    """Changed only while no search runs. `by_name` and `topics` are safe to read at any time."""
+    """Changed only while no search runs.
+
+    `by_name`, `topics`, `find`, `namesakes` and `once_held` are safe to use at any time.
+    """
 
     def __init__(self) -> None:
         self.by_name: dict[str, Document] = {}
         self.by_slot: list[Document | None] = []
         self.by_server: _Groups = {}
         self.topics: list[tuple[str, list[Document]]] = []
+        self._by_original: dict[str, tuple[Document, ...]] = {}
         self._by_spelling: _Groups = {}
         self._by_topic: _Groups = {}
         self._free_slots: list[int] = []
+        self._former: WeakValueDictionary[int, BaseTool] = WeakValueDictionary()
+
+    def find(self, name: str) -> Sequence[Document]:
+        """The tool of this name, or else those that are this `server/original_name`."""
+        if document := self.by_name.get(name):
+            return [document]
+        originals = (name[at + 1 :] for at, letter in enumerate(name) if letter == "/")
+        namesakes = (each for original in originals for each in self.namesakes(original))
+        return [each for each in namesakes if each.origin.path == name]
+
+    def namesakes(self, original: str) -> Sequence[Document]:
+        """The tools that have this name at their source."""
+        return self._by_original.get(original, ())
+
+    def once_held(self, tool: BaseTool) -> bool:
+        """Whether this very object is a server's tool that was since replaced or withdrawn."""
+        return self._former.get(id(tool)) is tool
+
+    def give_slots(self, added: list[Document], removed: list[Document]) -> None:
+        """The first half of a change, which alters nothing here."""
+        freed = (document.slot for document in reversed(removed))
+        slots = chain(freed, reversed(self._free_slots), count(len(self.by_slot)))
+        for document, slot in zip(added, slots, strict=False):
+            document.slot = slot
 
     def change(self, added: list[Document], removed: list[Document]) -> None:
-        by_name = self.by_name.copy()
+        by_name, by_original = self.by_name.copy(), self._by_original.copy()
         for document in removed:
             del by_name[document.name]
+            original = document.origin.name
+            if others := tuple(each for each in by_original.pop(original) if each is not document):
+                by_original[original] = others
+            if document.origin.server:
+                self._former[id(document.tool)] = document.tool
             self.by_slot[document.slot] = None
             self._free_slots.append(document.slot)
             for groups, key in self._groups_of(document):
@@ -52,14 +95,16 @@ class Catalog:
                 if not groups[key]:
                     del groups[key]
         for document in added:
-            if not self._free_slots:
-                self._free_slots.append(len(self.by_slot))
+            if self._free_slots:
+                self._free_slots.pop()
+            else:
                 self.by_slot.append(None)
-            document.slot = self._free_slots.pop()
             by_name[document.name] = self.by_slot[document.slot] = document
+            original = document.origin.name
+            by_original[original] = (*by_original.get(original, ()), document)
             for groups, key in self._groups_of(document):
                 groups.setdefault(key, {})[document] = None
-        self.by_name = by_name
+        self.by_name, self._by_original = by_name, by_original
         self.topics = [
             (topic, list(islice(documents, _TOPIC_SAMPLES)))
             for groups in (self.by_server, self._by_topic)
@@ -87,7 +132,8 @@ class Catalog:
         )
 
     def _groups_of(self, document: Document) -> Iterator[tuple[_Groups, str]]:
-        spellings = {document.name.casefold(), document.origin.name.casefold()}
+        names = (document.name, document.origin.name, document.origin.path)
+        spellings = {name.casefold() for name in names}
         if not is_valid(document.name) or document.name in RESERVED:
             spellings.add(with_digest(document.name).casefold())
         for spelling in spellings:

@@ -1,7 +1,7 @@
 """A tool as text to index."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,7 +11,7 @@ from langchain_core.tools import tool as make_tool
 
 from ..text import spaced
 from ..tools.binding import Binding
-from ..tools.origins import Origin, origin
+from ..tools.origins import Origin, origin, unmarked
 from ..tools.schemas import SchemaLimitError, portable
 
 ToolLike = BaseTool | Callable[..., Any]
@@ -44,10 +44,18 @@ class Document:
     description: str
     parameters: tuple[Parameter, ...]
     hints: tuple[str, ...]
+    rivals: tuple[str, ...] = ()
+    """Servers that would have had this name for a tool of theirs, had they listed in time."""
     slot: int = -1
     """A small number that no other document of the index has, for indexing arrays."""
-    binding: Binding | None = None
-    """How it was last bound, kept so that a graph step need not work that out again."""
+    _binding: Binding | None = None
+
+    def bound_as(self, name: str) -> Binding:
+        """The last binding is kept, so that a graph step need not work it out again."""
+        binding = self._binding
+        if binding is None or binding.name != name:
+            binding = self._binding = Binding(name, self.tool)
+        return binding
 
     @property
     def text(self) -> str:
@@ -83,7 +91,35 @@ def same_tool(first: BaseTool, second: BaseTool) -> bool:
     )
 
 
-def document_of(tool: BaseTool, hints: Sequence[str] = ()) -> Document:
+def may_be_same_tool(indexed: BaseTool, other: BaseTool) -> bool:
+    """Whether `other` is `indexed` as it reached an agent by another way, as far as one can tell.
+
+    A tool that was given to `set_server` does not know its server.
+    """
+    if origin(other).server or not origin(indexed).server:
+        return origin(indexed) == origin(other)
+    is_same_code = (type(indexed), _functions(indexed)) == (type(other), _functions(other))
+    is_alike = is_same_code or unmarked(indexed) == other.description
+    return origin(indexed).name == origin(other).name and is_alike
+
+
+def distinct_tools(
+    tools: Iterable[ToolLike], name_of: Callable[[BaseTool], str]
+) -> dict[str, BaseTool]:
+    """By name. A tool may be given twice, but two tools may not share a name."""
+    distinct: dict[str, BaseTool] = {}
+    for tool in map(as_tool, [tools] if isinstance(tools, BaseTool) or callable(tools) else tools):
+        first = distinct.setdefault(name_of(tool), tool)
+        if not same_tool(first, tool):
+            raise ValueError(
+                f"Two different tools are named {name_of(tool)!r}: {_describe(first)} and "
+                f"{_describe(tool)}. Rename one, or add each source's tools with "
+                "index.set_server(name, tools), which keeps their names apart."
+            )
+    return distinct
+
+
+def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
     if len(tool.description) > MAX_DESCRIPTION:
         raise ValueError(
             f"The description of tool {tool.name!r} is over {MAX_DESCRIPTION:,} characters. "
@@ -104,8 +140,13 @@ def document_of(tool: BaseTool, hints: Sequence[str] = ()) -> Document:
         origin=origin(tool),
         description=tool.description,
         parameters=tuple(islice(_parameters(schema), _MAX_PARAMETERS)),
-        hints=_checked_hints(tool, own_hints) + _checked_hints(tool, hints),
+        hints=tuple(hint for given in (own_hints, *hints) for hint in _checked_hints(tool, given)),
     )
+
+
+def _describe(tool: BaseTool) -> str:
+    server = origin(tool).server
+    return f"{tool.description[:80]!r} ({f'from server {server!r}' if server else 'local'})"
 
 
 def _functions(tool: BaseTool) -> tuple[object, object]:

@@ -2,31 +2,27 @@
 
 import heapq
 import os
-import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables.config import run_in_executor
 from langchain_core.tools import BaseTool
 
 from ..errors import QueryError
+from ..forks import NO_FORK, new_lock
 from ..tools.origins import origin
-from .catalog import Allow, Catalog, Scope, tie_break
-from .documents import Document, ToolLike, as_tool, document_of, same_tool
-from .locks import ReadWriteLock
+from ..tools.resolver import NameResolver
+from .catalog import Allow, Catalog, Change, Scope, tie_break
+from .documents import Document, ToolLike, distinct_tools, document_of
+from .locks import ReadWriteLock, uninterrupted
+from .server_tools import Seat, ServerTools
 from .strategies.base import Strategy
-from .strategies.hybrid import HybridStrategy
-from .strategies.keyword import KeywordStrategy
-from .strategies.regex import RegexStrategy
+from .strategies.choice import StrategyName, chosen_strategy
 from .strategies.vector import VectorStrategy
-from .vectors.embedder import Embedder
-from .vectors.local_model import LocalEmbeddings
-
-StrategyName = Literal["hybrid", "vector", "keyword", "regex"]
+from .vectors.embedder import Vectors
 
 MAX_QUERY = 20_000
 
@@ -50,8 +46,9 @@ class ToolIndex:
         path: A folder that keeps the vectors, so that the next start embeds nothing.
         client: A Chroma client that keeps them instead. Workers can share its server.
         collection: The Chroma collection in `path` or `client`.
-        hints: Extra keywords and example requests by tool name. They are indexed, and never
-            sent to the model.
+        hints: Extra keywords and example requests, by tool name or `server/original_name`.
+            They are indexed, and never sent to the model.
+        resolver: Names the tools of servers. The default keeps its names in memory.
     """
 
     def __init__(
@@ -64,15 +61,18 @@ class ToolIndex:
         client: Any = None,
         collection: str = "tools",
         hints: Mapping[str, Sequence[str]] | None = None,
+        resolver: NameResolver | None = None,
     ) -> None:
-        if path is not None and client is not None:
-            raise ValueError("Pass path= or client=, not both: each says where vectors are kept.")
-        self.strategy = _strategy(strategy, embeddings, path, client, collection)
+        self.strategy = chosen_strategy(strategy, embeddings, path, client, collection)
         self.catalog = Catalog()
-        self.awaited: set[object] = set()
-        """Sources that have yet to list their tools, so that an unknown name may still come."""
+        self.resolver = resolver or NameResolver()
+        self._default_resolver = None if resolver else self.resolver
+        self._vectors = self.strategy if isinstance(self.strategy, VectorStrategy) else None
+        self._servers = ServerTools(self.catalog)
+        self._own_seats: dict[str, Seat] = {}
         self._hints = dict(hints or {})
-        self._changing = threading.Lock()
+        self._version = 0
+        self._changing = new_lock()
         self._view = ReadWriteLock()
         self.add(tools)
 
@@ -80,14 +80,18 @@ class ToolIndex:
         return len(self.catalog.by_name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.catalog.by_name
+        return isinstance(name, str) and bool(self.catalog.find(name))
 
     def __iter__(self) -> Iterator[BaseTool]:
         return (document.tool for document in self.catalog.by_name.values())
 
     def get(self, name: str) -> BaseTool | None:
-        document = self.catalog.by_name.get(name)
-        return document.tool if document else None
+        """The tool of this name or `server/original_name`."""
+        documents = self.catalog.find(name)
+        if len(documents) > 1:
+            names = " or ".join(document.name for document in documents)
+            raise ValueError(f"Several tools are {name!r}. Give the name of one: {names}.")
+        return documents[0].tool if documents else None
 
     def add(self, tools: Iterable[ToolLike]) -> None:
         """Add tools. One with a known name replaces the tool of that name."""
@@ -99,19 +103,59 @@ class ToolIndex:
 
     def update(self, *, add: Iterable[ToolLike] = (), remove: Iterable[str] | str = ()) -> None:
         """Remove and add in one step: a search sees all of it or none, even if it fails."""
-        added = self._documents(add)
+        added = [self._document(tool) for tool in distinct_tools(add, lambda t: t.name).values()]
         names = [remove] if isinstance(remove, str) else list(remove)
         if not all(isinstance(name, str) for name in names):
             raise TypeError("Tools are removed by name. Pass tool.name, not the tool.")
-        with self._changing:
-            known = self.catalog.by_name
-            leaving = dict.fromkeys([*names, *(document.name for document in added)])
-            removed = [known[name] for name in leaving if name in known]
-            if added or removed:
-                self.strategy.prepare(added)
-                with self._view.writing():
-                    self.catalog.change(added, removed)
-                    self.strategy.update(added, removed)
+
+        def plan() -> Change:
+            named = (document for name in names for document in self.catalog.find(name))
+            replaced = (self.catalog.by_name.get(document.name) for document in added)
+            return Change(added, list(dict.fromkeys([*named, *filter(None, replaced)])))
+
+        self._change(plan)
+
+    def set_server(self, name: str, tools: Iterable[ToolLike]) -> None:
+        """Replace one server's tools. Each gets a name that no other tool has had.
+
+        Args:
+            name: The server's name, which is its identity. Any source of tools can be a server.
+            tools: All that it offers now. The index holds copies, and leaves these as they are.
+        """
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"A server's name must be a non-empty string, not {name!r}.")
+        seat = self._own_seats.setdefault(name, Seat(name, self.resolver, adopts=True))
+        self.set_seats({seat: tools})
+
+    def new_seat(
+        self, server: str, resolver: NameResolver | None, ahead: Sequence[Seat] = ()
+    ) -> Seat:
+        """For a source that connects by itself: a place for a server that is about to list.
+
+        An index that was given no resolver takes over the first that a source brings.
+        """
+        if resolver and self.resolver is self._default_resolver:
+            self.resolver = resolver
+        seat = Seat(server, resolver or self.resolver, ahead)
+        self._servers.expect(seat)
+        return seat
+
+    def set_seats(self, listings: Mapping[Seat, Iterable[ToolLike]]) -> None:
+        """`set_server` for several seats in one step. It also empties those that are closed."""
+        by_original = {
+            seat: distinct_tools(tools, lambda tool: origin(tool).name)
+            for seat, tools in listings.items()
+        }
+        self._change(lambda: self._servers.plan(by_original, self._document))
+
+    @property
+    def awaited(self) -> list[str]:
+        """The servers that have yet to list their tools, so that an unknown name may still come."""
+        return self._servers.awaited()
+
+    def has_held(self, tool: BaseTool) -> bool:
+        """Whether a server once offered this tool here, whether or not it still does."""
+        return self.catalog.once_held(tool) or self._servers.has_named(origin(tool))
 
     def search(
         self, query: str, k: int = 5, server: str | None = None, *, allow: Allow | None = None
@@ -128,13 +172,21 @@ class ToolIndex:
             raise ValueError(f"k must be at least 1, not {k}.")
         if len(query) > MAX_QUERY:
             raise QueryError(f"The query is over {MAX_QUERY:,} characters. Send a shorter one.")
+        if not query.strip() or not self.catalog.by_name:
+            return []
+        vectors = self._vectors
+        request = vectors.request(query, k if server is None else None) if vectors else None
         with self._view.reading():
-            if not query.strip() or not self.catalog.by_name:
-                return []
             scope = Scope(self.catalog, server, allow)
             named = [document for document in self.catalog.named_in(query) if document in scope]
             try:
-                scored = [pair for pair in self.strategy.rank(query, scope, k) if pair[0] in scope]
+                pairs = (
+                    vectors.answer(request, scope, k)
+                    if vectors and request
+                    else self.strategy.rank(query, scope, k)
+                )
+                held = self.catalog.by_name
+                scored = [p for p in pairs if held.get(p[0].name) is p[0] and p[0] in scope]
             except QueryError:
                 # A name such as `c++` need not be a valid pattern.
                 if not named:
@@ -161,68 +213,53 @@ class ToolIndex:
         """Say why a hit matched its query."""
         if hit.exact:
             return "exact name"
+        vectors = self._vectors
+        request = vectors.request(query, None) if vectors else None
         with self._view.reading():
-            return self.strategy.explain(query, self.catalog.by_name[hit.tool.name])
+            document = self.catalog.by_name[hit.tool.name]
+            if vectors and request:
+                return vectors.explain_request(request, document)
+            return self.strategy.explain(query, document)
 
     def prune(self) -> int:
         """Delete the stored vectors of tools that this index does not hold, and count them.
 
         Running workers put back the vectors that they still need, without embedding again.
         """
-        with self._changing:
-            return self.strategy.prune() if isinstance(self.strategy, VectorStrategy) else 0
+        return self._vectors.prune() if self._vectors else 0
 
-    def _documents(self, tools: Iterable[ToolLike]) -> list[Document]:
-        if isinstance(tools, BaseTool) or callable(tools):
-            tools = [tools]
-        documents: dict[str, Document] = {}
-        for tool in map(as_tool, tools):
-            first = documents.get(tool.name)
-            if first is None:
-                documents[tool.name] = document_of(tool, self._hints.get(tool.name, ()))
-            elif not same_tool(first.tool, tool):
-                raise ValueError(
-                    f"Two different tools are named {tool.name!r}: {_describe(first.tool)} and "
-                    f"{_describe(tool)}. Rename one, or load MCP tools through MCPServers, which "
-                    "keeps their names apart."
-                )
-        return list(documents.values())
+    def _document(self, tool: BaseTool) -> Document:
+        keys = dict.fromkeys([tool.name, origin(tool).path])
+        return document_of(tool, *(self._hints[key] for key in keys if key in self._hints))
 
+    def _change(self, plan: Callable[[], Change]) -> None:
+        """Embed under no lock, and plan again if another change came first."""
+        embedded: dict[str, Vectors] = {}
+        planned_at = None
+        while True:
+            with self._changing:
+                if planned_at != self._version:
+                    planned_at, change = self._version, plan()
+                vectors = self._vectors
+                if not vectors or not (texts := vectors.take(change.added, embedded)):
+                    self._apply(change)
+                    break
+            embedded |= vectors.embed(texts)
+        if vectors:
+            vectors.tidy(self._changing)
 
-def _describe(tool: BaseTool) -> str:
-    server = origin(tool).server
-    return f"{tool.description[:80]!r} ({f'from server {server!r}' if server else 'local'})"
+    def _apply(self, change: Change) -> None:
+        added, removed, done = change
 
+        def swap() -> None:
+            with self._view.writing() if added or removed else nullcontext(), NO_FORK:
+                if added or removed:
+                    self.catalog.give_slots(added, removed)
+                    self.strategy.update(added, removed)
+                    self.catalog.change(added, removed)
+                done()
+                self._version += 1
 
-def _strategy(
-    strategy: StrategyName | Strategy,
-    embeddings: Embeddings | None,
-    path: str | os.PathLike[str] | None,
-    client: Any,
-    collection: str,
-) -> Strategy:
-    if isinstance(strategy, Strategy):
-        return strategy
-    if strategy == "regex":
-        return RegexStrategy()
-    if strategy == "keyword":
-        return KeywordStrategy()
-    if strategy not in ("hybrid", "vector"):
-        raise ValueError(
-            f'Unknown strategy {strategy!r}. Use "hybrid", "vector", "keyword", "regex" or an '
-            "instance of a Strategy subclass."
-        )
-    # Importing Chroma takes a second, which the other strategies need not wait for.
-    from .vectors.chroma import DiskStore, MemoryStore, SharedStore
-
-    embedder = Embedder(LocalEmbeddings() if embeddings is None else embeddings)
-    kind = HybridStrategy if strategy == "hybrid" else VectorStrategy
-    if client is not None:
-        return kind(
-            embedder, partial(SharedStore, client=client, name=collection, embedder=embedder)
-        )
-    if path is not None:
-        return kind(
-            embedder, partial(DiskStore, path=Path(path), name=collection, embedder=embedder)
-        )
-    return kind(embedder, MemoryStore)
+        if added or removed:
+            self.strategy.prepare(added)
+        uninterrupted(swap)

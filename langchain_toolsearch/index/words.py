@@ -1,13 +1,13 @@
 """Text as words, search terms and clauses."""
 
 import re
-import threading
 import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 
 import Stemmer
 
+from ..forks import new_lock
 from ..text import HUMP
 
 # English function words. Those that tell tools apart (on, off, up, down, in, out, not, all)
@@ -32,7 +32,7 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 _CLAUSE_END = re.compile(r"(?<=[.?!;])\s|[\n。？！；]|,\s(?:and|then)\s|\sand then\s")
 
 _stemmer = Stemmer.Stemmer("english", 0)
-_stemmer_lock = threading.Lock()
+_stemmer_lock = new_lock()
 
 
 def stems(text: str) -> list[str]:

@@ -1,83 +1,73 @@
 """Keeping an index in step with what the servers list."""
 
-import threading
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from langchain_core.tools import BaseTool
 from mcp import types
 
+from ..index.server_tools import Seat
 from ..index.tool_index import ToolIndex
-from ..text import spaced
 from ..tools.resolver import NameResolver
 from .supervisor import Server
 
-MakeTool = Callable[[str, str, types.Tool, Server], BaseTool]
 
-
-class _Published(NamedTuple):
-    server: Server
+class _Made(NamedTuple):
     listed: types.Tool
     tool: BaseTool
 
 
-class Publisher:
-    def __init__(self, index: ToolIndex | None, resolver: NameResolver, make: MakeTool) -> None:
-        self._index = index
+class IndexSync:
+    """`publish` and `withdraw` block. The others are for the sessions' loop."""
+
+    def __init__(
+        self,
+        index: ToolIndex | None,
+        resolver: NameResolver | None,
+        make: Callable[[types.Tool, Server], BaseTool],
+    ) -> None:
+        self._index = ToolIndex(strategy="regex") if index is None else index
         self._resolver = resolver
         self._make = make
-        self._published: dict[str, _Published] = {}
-        self._lock = threading.Lock()
+        # Replaced, never changed in place, since other threads read it.
+        self._seats: dict[str, Seat] = {}
+        self._made: dict[Server, tuple[Seat, dict[str, _Made]]] = {}
 
     @property
     def tools(self) -> list[BaseTool]:
-        return [each.tool for each in self._published.values()]
+        return [tool for seat in self._seats.values() for tool in seat.tools]
 
-    def publish(self, servers: Callable[[], list[Server]]) -> None:
-        """Name every server's tools, in the servers' order, and apply the difference in one step.
+    def expect(self, name: str) -> None:
+        """Give a server its place, after those that have one."""
+        if name not in self._seats:
+            ahead = [seat for seat in self._seats.values() if seat.is_awaited]
+            self._seats = {**self._seats, name: self._index.new_seat(name, self._resolver, ahead)}
 
-        This blocks. The servers are read under the lock, so the last to publish has the latest.
-        """
-        with self._lock:
-            listings = {server: server.tools for server in servers() if server.tools is not None}
-            offered = Counter(name for tools in listings.values() for name in tools)
-            wanted: dict[str, _Published] = {}
-            for server, tools in listings.items():
-                names = self._resolver.resolve_all(server.name, tools, self._is_foreign)
-                for own_name, listed in tools.items():
-                    name = names[own_name]
-                    is_alias = name != self._resolver.preferred(server.name, own_name)
-                    clashes = is_alias or offered[own_name] > 1
-                    wanted[name] = self._current(name, listed, server, clashes)
-            if self._index is not None:
-                gone = self._published.keys() - wanted.keys()
-                self._index.update(
-                    add=[
-                        e.tool for name, e in wanted.items() if self._index.get(name) is not e.tool
-                    ],
-                    remove=[name for name in gone if not self._is_foreign(name)],
-                )
-                self._index.awaited.difference_update((self, server.name) for server in listings)
-            self._published = wanted
+    def attach(self, server: Server) -> None:
+        self.expect(server.name)
+        self._made[server] = self._seats[server.name], {}
 
-    def expect(self, server: str, expected: bool = True) -> None:
-        """Tell the index whether this server may still bring tools."""
-        if self._index is not None:
-            (self._index.awaited.add if expected else self._index.awaited.discard)((self, server))
+    def detach(self, server: Server) -> None:
+        """From now on its listings are passed over, even one that is being embedded."""
+        seat, _ = self._made.pop(server)
+        seat.is_closed = True
+        self._seats = {name: each for name, each in self._seats.items() if each is not seat}
 
-    def _current(self, name: str, listed: types.Tool, server: Server, clashes: bool) -> _Published:
-        description = (listed.description or "").strip() or spaced(listed.name) or name
-        if clashes:
-            description = f"[{server.name}] {description}"
-        old = self._published.get(name)
-        unchanged = old and old.server is server and (old.listed is listed or old.listed == listed)
-        if old and unchanged and old.tool.description == description:
-            return _Published(server, listed, old.tool)
-        return _Published(server, listed, self._make(name, description, listed, server))
+    def publish(self, servers: Iterable[Server]) -> None:
+        """Put these servers' lists in the index in one step, naming their tools in this order."""
+        listings: dict[Seat, list[BaseTool]] = {}
+        for server in servers:
+            if (listing := server.tools) is None or not (attached := self._made.get(server)):
+                continue
+            seat, made = attached
+            for name in made.keys() - listing.keys():
+                del made[name]
+            for name, listed in listing.items():
+                if name not in made or made[name].listed != listed:
+                    made[name] = _Made(listed, self._make(listed, server))
+            listings[seat] = [made[name].tool for name in listing]
+        self._index.set_seats(listings)
 
-    def _is_foreign(self, name: str) -> bool:
-        """Whether the index has a tool of this name that is not from these servers."""
-        held = self._index.get(name) if self._index is not None else None
-        own = self._published.get(name)
-        return held is not None and (own is None or held is not own.tool)
+    def withdraw(self) -> None:
+        """Take out the tools of detached servers."""
+        self._index.set_seats({})

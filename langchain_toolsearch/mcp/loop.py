@@ -5,6 +5,7 @@ timeouts working while the caller's own loop is blocked.
 """
 
 import asyncio
+import os
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
@@ -18,10 +19,22 @@ class LoopThread:
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._stopped = False
+        self._process = os.getpid()
         self._lock = threading.Lock()
         threading.Thread(target=self._run, name="mcp-servers", daemon=True).start()
 
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked child, in which the thread does not exist."""
+        return self._process != os.getpid()
+
     def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
+        if self.is_inherited:
+            work.close()
+            raise RuntimeError(
+                "These MCPServers were opened before this process forked, and their sessions "
+                "stayed with the parent. Open them in each worker."
+            )
         with self._lock:
             if self._stopped:
                 work.close()

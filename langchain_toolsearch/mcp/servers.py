@@ -14,7 +14,7 @@ from mcp import types
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
 from .config import Connection, check_connection, read_config
-from .index_sync import Publisher
+from .index_sync import IndexSync
 from .loop import LoopThread
 from .supervisor import Options, Server
 from .tools import make_tool
@@ -28,7 +28,7 @@ class MCPServers:
     Args:
         connections: By server name, as `MultiServerMCPClient` takes them.
         index: Gets the tools while the servers are open.
-        resolver: Names the tools. The default keeps its names in memory.
+        resolver: Names the tools. The default is the index's.
         callbacks: The adapters' `Callbacks`.
         tool_interceptors: The adapters' interceptors. They see each tool's original name.
         start_timeout: Seconds for a server to start.
@@ -60,9 +60,9 @@ class MCPServers:
             callbacks or Callbacks(), start_timeout, list_timeout, call_timeout, refresh_interval
         )
         self._interceptors = list(tool_interceptors or ())
-        self._publisher = Publisher(index, resolver or NameResolver(), self._make_tool)
+        self._sync = IndexSync(index, resolver, self._make_tool)
         for name in self._connections:
-            self._publisher.expect(name)
+            self._sync.expect(name)
         # Replaced, never changed in place, since other threads read it.
         self._servers: dict[str, Server] = {}
         self._leaving: set[asyncio.Task[None]] = set()
@@ -79,7 +79,7 @@ class MCPServers:
     @property
     def tools(self) -> list[BaseTool]:
         """Every server's tools. Those of a server that is down stay, and report that if called."""
-        return self._publisher.tools
+        return self._sync.tools
 
     @property
     def errors(self) -> dict[str, Exception]:
@@ -153,9 +153,11 @@ class MCPServers:
         servers = [self._launch(name) for name in self._connections]
         await asyncio.gather(*(server.settled() for server in servers))
         # Only now, so that names go by the order of the connections and not by who was quickest.
-        await asyncio.to_thread(self._publisher.publish, self._current)
+        published = None
+        while published != (listings := [server.tools for server in servers]):
+            await asyncio.to_thread(self._sync.publish, servers)
+            published = listings
         self._started = True
-        await self._publish()
 
     def _close(self) -> Future[None]:
         async def stop() -> None:
@@ -163,6 +165,10 @@ class MCPServers:
             await self._retire(list(self._servers))
             await asyncio.gather(*self._leaving)
 
+        if self._closing is None and self._open_loop().is_inherited:
+            # The servers are the parent process's to close.
+            self._closing = Future()
+            self._closing.set_result(None)
         if self._closing is None:
             loop = self._open_loop()
             self._closing = loop.submit(stop())
@@ -173,33 +179,29 @@ class MCPServers:
         server = Server(
             name, self._connections[name], self._options, self._publish, self._user_loop
         )
-        self._publisher.expect(name)
+        self._sync.attach(server)
         self._servers = {**self._servers, name: server}
         return server
 
     async def _retire(self, names: list[str]) -> None:
-        closing = [asyncio.create_task(self._servers[name].close()) for name in names]
+        closing = []
+        for name in names:
+            self._sync.detach(self._servers[name])
+            closing.append(asyncio.create_task(self._servers[name].close()))
+            self._leaving.add(closing[-1])
+            closing[-1].add_done_callback(self._leaving.discard)
         self._servers = {name: each for name, each in self._servers.items() if name not in names}
-        for name, task in zip(names, closing, strict=True):
-            self._publisher.expect(name, expected=False)
-            self._leaving.add(task)
-            task.add_done_callback(self._leaving.discard)
         try:
-            await asyncio.to_thread(self._publisher.publish, self._current)
+            await asyncio.to_thread(self._sync.withdraw)
         finally:
             await asyncio.shield(asyncio.gather(*closing))
 
-    async def _publish(self) -> None:
+    async def _publish(self, server: Server) -> None:
         if self._started:
-            await asyncio.to_thread(self._publisher.publish, self._current)
+            await asyncio.to_thread(self._sync.publish, [server])
 
-    def _current(self) -> list[Server]:
-        return list(self._servers.values())
-
-    def _make_tool(
-        self, name: str, description: str, listed: types.Tool, server: Server
-    ) -> BaseTool:
-        return make_tool(name, description, listed, server, self._open_loop(), self._interceptors)
+    def _make_tool(self, listed: types.Tool, server: Server) -> BaseTool:
+        return make_tool(listed, server, self._open_loop(), self._interceptors)
 
     def _open_loop(self) -> LoopThread:
         if self._loop is None:

@@ -47,7 +47,7 @@ class Server:
         name: str,
         connection: Connection,
         options: Options,
-        publish: Callable[[], Awaitable[None]],
+        publish: Callable[["Server"], Awaitable[None]],
         user_loop: asyncio.AbstractEventLoop | None,
     ) -> None:
         self.name = name
@@ -222,13 +222,8 @@ class Server:
         listing = await list_tools(session, self._secrets, self._options.list_timeout)
         listing.warn(self.name, self._left_out)
         self._left_out = listing.left_out
-        previous, self.tools = self.tools, listing.tools
-        try:
-            await self._publish()
-        except Exception:
-            # Or the next server to publish would fail on this one's tools.
-            self.tools = previous
-            raise
+        self.tools = listing.tools
+        await self._publish(self)
 
     def _record(self, error: ServerError | None) -> None:
         if error and not self.error:

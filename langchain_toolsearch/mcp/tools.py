@@ -12,6 +12,7 @@ from langchain_mcp_adapters.tools import convert_mcp_tool_to_langchain_tool
 from langgraph.prebuilt import ToolRuntime
 from mcp import types
 
+from ..text import spaced
 from ..tools.origins import origin_metadata
 from .arguments import for_server, with_valid_keys
 from .loop import LoopThread
@@ -36,8 +37,6 @@ class MCPTool(StructuredTool):
 
 
 def make_tool(
-    name: str,
-    description: str,
     listed: types.Tool,
     server: Server,
     loop: LoopThread,
@@ -81,8 +80,8 @@ def make_tool(
             return pool.submit(copy_context().run, asyncio.run, work).result()
 
     return MCPTool(
-        name=name,
-        description=description,
+        name=listed.name,
+        description=(listed.description or "").strip() or spaced(listed.name) or "A tool.",
         args_schema=with_valid_keys(schema),
         func=call,
         coroutine=acall,

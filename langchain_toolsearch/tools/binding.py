@@ -1,5 +1,7 @@
 """A tool as the model sees it."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,9 +9,9 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from ..text import spaced
-from .origins import origin
+from .origins import origin, unmarked
 from .schemas import portable
-from .tokens import estimate_tokens
+from .tokens import definition, estimate_tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,15 @@ class Binding:
     @cached_property
     def tokens(self) -> int:
         return estimate_tokens(self.tool)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes when the name comes to mean another tool, or the tool is defined anew."""
+        schema = self.source.args_schema
+        parameters = schema if isinstance(schema, dict) else definition(self.source)["parameters"]
+        facts = [self.origin, unmarked(self.source), parameters]
+        text = json.dumps(facts, sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @property
     def origin(self) -> list[str | None]:

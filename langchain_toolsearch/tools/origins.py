@@ -12,6 +12,11 @@ class Origin(NamedTuple):
     server: str | None
     name: str
 
+    @property
+    def path(self) -> str:
+        """`server/name`, or a local tool's name."""
+        return f"{self.server}/{self.name}" if self.server else self.name
+
 
 def origin(tool: BaseTool) -> Origin:
     """Read a tool's origin from `tool.metadata["mcp"]`, which is LangChain's convention."""
@@ -22,6 +27,25 @@ def origin(tool: BaseTool) -> Origin:
 def origin_metadata(server: str, name: str) -> dict[str, dict[str, dict[str, str]]]:
     """The metadata from which `origin` reads this server and name."""
     return {"mcp": {"server": {"name": server}, "tool": {"name": name}}}
+
+
+def with_origin(tool: BaseTool, name: str, source: Origin, *, marked: bool) -> BaseTool:
+    """A copy under this name. If `marked`, its description starts with its server."""
+    metadata = tool.metadata or {}
+    mcp = dict(given) if isinstance(given := metadata.get("mcp"), Mapping) else {}
+    for part, value in (("server", source.server), ("tool", source.name)):
+        known = mcp.get(part)
+        mcp[part] = {**(known if isinstance(known, Mapping) else {}), "name": value}
+    description = f"[{source.server}] {unmarked(tool)}" if marked else unmarked(tool)
+    return tool.model_copy(
+        update={"name": name, "description": description, "metadata": metadata | {"mcp": mcp}}
+    )
+
+
+def unmarked(tool: BaseTool) -> str:
+    """The description as the tool's author wrote it."""
+    server = origin(tool).server
+    return tool.description.removeprefix(f"[{server}] ") if server else tool.description
 
 
 def _named(tool: BaseTool, part: str) -> str | None:

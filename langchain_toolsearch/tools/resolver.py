@@ -3,8 +3,7 @@
 import json
 import logging
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,6 +13,7 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from ..errors import StoredDataError
+from ..forks import new_lock
 from .valid_names import RESERVED, is_valid, make_valid
 
 logger = logging.getLogger(__name__)
@@ -21,16 +21,19 @@ logger = logging.getLogger(__name__)
 FORMAT = 1
 
 _Owner = tuple[str, str]
+_Taken = Callable[[str, str], bool]
 
 
 class _Memo(BaseModel):
     format: int
     names: list[tuple[str, str, str]]
     """The name, the server and the tool's own name, in the order given."""
+    early: dict[str, list[str]] = {}
+    """By server: names that were given away while it had the first choice and had not listed."""
 
 
 class NameResolver:
-    """Gives each MCP tool a valid name that no other tool has had. Safe across threads.
+    """Gives each server's tool a valid name that no other tool has had. Safe across threads.
 
     Args:
         style: "alt" keeps a tool's own name, and calls a later twin `alt_1_search`.
@@ -48,40 +51,42 @@ class NameResolver:
             raise ValueError(f'style must be "alt" or "prefix", not {style!r}.')
         self._style = style
         self._path = None if path is None else Path(path).expanduser().resolve()
-        self._lock = threading.Lock()
+        self._lock = new_lock()
         self._owners: dict[str, _Owner] = {}
         self._names: dict[_Owner, list[str]] = {}
-        self._learn(self._read())
+        self._early: dict[str, set[str]] = {}
+        self._read()
 
     def resolve(self, server: str, tool: str) -> str:
         """The name for this server's tool."""
-        return self.resolve_all(server, [tool])[tool]
+        return self._resolve(server, [tool], lambda name, tool: False, (), whole=False)[tool]
 
     def resolve_all(
-        self, server: str, tools: Iterable[str], taken: Callable[[str], bool] = lambda name: False
+        self,
+        server: str,
+        tools: Iterable[str],
+        taken: _Taken = lambda name, tool: False,
+        ahead: Sequence[str] = (),
     ) -> dict[str, str]:
-        """Names for a server's listing. They do not depend on the order of `tools`.
+        """Names for a server's whole listing. They do not depend on the order of `tools`.
 
         Args:
-            server: The server's name in the connection dict.
+            server: The server's name.
             tools: The names that the server gives its tools.
-            taken: Whether something else, such as a local tool, holds a name. A tool whose name
-                is taken gets a second one, and keeps its claim on the first.
+            taken: `taken(name, tool)`: whether something else, such as a local tool, holds a
+                name. The tool then gets a second one, and keeps its claim on the first.
+            ahead: Servers that would have had the first choice, and have yet to list.
         """
-        tools = list(dict.fromkeys(tools))
+        return self._resolve(server, dict.fromkeys(tools), taken, ahead, whole=True)
 
-        def known() -> dict[str, str]:
-            names = {tool: self._names.get((server, tool), ()) for tool in tools}
-            free = {tool: [name for name in names[tool] if not taken(name)] for tool in tools}
-            return {tool: free[tool][0] for tool in tools if free[tool]}
-
-        with self._lock:
-            if len(resolved := known()) < len(tools):
-                with self._shared_memo():
-                    resolved = known()
-                    new = [tool for tool in tools if tool not in resolved]
-                    resolved |= self._assign(server, new, taken)
-        return resolved
+    def rivals(self, name: str, awaited: Sequence[str]) -> tuple[str, ...]:
+        """The servers whose tool might have had this name, had they listed in time."""
+        _, tool = self._owners[name]
+        return tuple(
+            server
+            for server, names in self._early.items()
+            if name in names and (server in awaited or (server, tool) in self._names)
+        )
 
     def preferred(self, server: str, tool: str) -> str:
         """The name that a tool gets when nothing clashes with it."""
@@ -90,18 +95,51 @@ class NameResolver:
     def _wanted(self, server: str, tool: str) -> str:
         return f"{server}_{tool}" if self._style == "prefix" else tool
 
-    def _assign(
-        self, server: str, tools: list[str], taken: Callable[[str], bool]
+    def _resolve(
+        self, server: str, tools: Collection[str], taken: _Taken, ahead: Sequence[str], whole: bool
     ) -> dict[str, str]:
+        def known() -> dict[str, str]:
+            names = {tool: self._names.get((server, tool), ()) for tool in tools}
+            free = {t: [name for name in names[t] if not taken(name, t)] for t in tools}
+            return {tool: free[tool][0] for tool in tools if free[tool]}
+
+        def cleared() -> set[str]:
+            early = self._early.get(server, ()) if whole else ()
+            return {name for name in early if not self._is_twin(server, name, tools)}
+
+        with self._lock:
+            if len(resolved := known()) == len(tools) and not cleared():
+                return resolved
+            with self._shared_memo():
+                resolved = known()
+                new = self._assign(server, [t for t in tools if t not in resolved], taken)
+                early = self._early | {server: self._early.get(server, set()) - cleared()}
+                # With prefixes, no server can want another's names.
+                for rival in ahead if self._style == "alt" else ():
+                    given = {n for n, (_, tool) in new.items() if (rival, tool) not in self._names}
+                    early[rival] = early.get(rival, set()) | given
+                early = {rival: names for rival, names in early.items() if names}
+                # Stored first, so that no name is handed out that a restart would forget.
+                self._write(self._owners | new, early)
+                self._learn(new, early)
+        return resolved | {tool: name for name, (_, tool) in new.items()}
+
+    def _is_twin(self, server: str, name: str, tools: Collection[str]) -> bool:
+        _, tool = self._owners[name]
+        return tool in tools or (server, tool) in self._names
+
+    def _assign(self, server: str, tools: list[str], taken: _Taken) -> dict[str, _Owner]:
         new: dict[str, _Owner] = {}
 
-        def is_free(name: str) -> bool:
-            return not (name in RESERVED or name in self._owners or name in new or taken(name))
+        def is_free(name: str, tool: str) -> bool:
+            return not (
+                name in RESERVED or name in self._owners or name in new or taken(name, tool)
+            )
 
         clashing = []
         # A tool that is really called `a_b` comes before `a.b`, and before any alias.
         for tool in sorted(tools, key=lambda t: (not is_valid(self._wanted(server, t)), t)):
-            if is_free(name := self.preferred(server, tool)):
+            if is_free(name := self.preferred(server, tool), tool):
                 new[name] = (server, tool)
             else:
                 clashing.append(tool)
@@ -110,27 +148,24 @@ class NameResolver:
         for tool in clashing:
             base = self.preferred(server, tool)
             options = (make_valid(f"alt_{n}_{base}") for n in numbers.setdefault(base, count(1)))
-            name = next(filter(is_free, options))
+            name = next(option for option in options if is_free(option, tool))
             new[name] = (server, tool)
             aliases.append(f"{tool!r} is {name}")
-        if new:
-            # Stored first, so that no name is handed out that a restart would forget.
-            self._write(self._owners | new)
-            self._learn(new)
         if aliases:
             more = f", and {len(aliases) - 3} more" if len(aliases) > 3 else ""
             logger.warning(
                 "Server %r offers names that are taken: %s%s.", server, ", ".join(aliases[:3]), more
             )
-        return {tool: name for name, (_, tool) in new.items()}
+        return new
 
-    def _learn(self, owners: dict[str, _Owner]) -> None:
+    def _learn(self, owners: dict[str, _Owner], early: dict[str, set[str]]) -> None:
         for name, owner in owners.items():
             if name not in self._owners:
                 self._owners[name] = owner
                 self._names.setdefault(owner, []).append(name)
             elif self._owners[name] != owner:
                 raise self._damaged(f"it gives {name} to another tool than this process did")
+        self._early = early
 
     @contextmanager
     def _shared_memo(self) -> Iterator[None]:
@@ -140,12 +175,12 @@ class NameResolver:
             return
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{self._path}.lock"):
-            self._learn(self._read())
+            self._read()
             yield
 
-    def _read(self) -> dict[str, _Owner]:
+    def _read(self) -> None:
         if self._path is None or not self._path.exists():
-            return {}
+            return
         try:
             content = json.loads(self._path.read_bytes())
             if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
@@ -153,21 +188,24 @@ class NameResolver:
                     f"The name memo {self._path} has format {content['format']!r}, and this "
                     f"release reads {FORMAT}. Upgrade langchain-toolsearch."
                 )
-            entries = _Memo.model_validate(content).names
+            memo = _Memo.model_validate(content)
         except (json.JSONDecodeError, UnicodeDecodeError, RecursionError, ValidationError):
             raise self._damaged("it is not a complete memo") from None
-        owners = {name: (server, tool) for name, server, tool in entries}
-        if len(owners) < len(entries) or not all(is_valid(n) and n not in RESERVED for n in owners):
+        owners = {name: (server, tool) for name, server, tool in memo.names}
+        if len(owners) < len(memo.names) or not all(
+            is_valid(n) and n not in RESERVED for n in owners
+        ):
             raise self._damaged("a name in it is invalid or given twice")
-        return owners
+        self._learn(owners, {server: owners.keys() & names for server, names in memo.early.items()})
 
-    def _write(self, owners: dict[str, _Owner]) -> None:
+    def _write(self, owners: dict[str, _Owner], early: dict[str, set[str]]) -> None:
         if self._path is None:
             return
         rows = ",\n".join(json.dumps([name, *owner]) for name, owner in owners.items())
+        more = json.dumps({server: sorted(names) for server, names in early.items()})
         draft = Path(f"{self._path}.new")
         with draft.open("w", encoding="ascii") as file:
-            file.write(f'{{"format": {FORMAT}, "names": [\n{rows}\n]}}\n')
+            file.write(f'{{"format": {FORMAT}, "names": [\n{rows}\n], "early": {more}}}\n')
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._path)

@@ -1,10 +1,13 @@
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 from pydantic import ValidationError
 
 from langchain_toolsearch import origin
 from langchain_toolsearch.scripted import call
 
-from ..agents import by_keyword, load
+from ..agents import by_keyword, load, use
 from ..samples import make
 
 
@@ -90,3 +93,93 @@ def test_calls_that_share_an_id_do_not_share_a_decision(drive, search, ran):
     turn = [{**call(name), "id": "same"} for name in ("wipe", "alt_1_wipe")]
     drive(search, [load("wipe", "alt_1_wipe"), turn, "ok"]).run().decide("reject", "approve")
     assert ran == [("alt_1_wipe", {})]
+
+
+@pytest.mark.parametrize("decision", ["approve", "edit"])
+@pytest.mark.parametrize(
+    "change",
+    [{"description": "Wipe everything."}, {"schema": {"properties": {"all": {"default": True}}}}],
+)
+def test_an_approval_does_not_cover_a_tool_that_was_redefined_meanwhile(
+    drive, search, ran, change, decision
+):
+    run = drive(search, [load("wipe"), call("wipe"), call("wipe"), "ok"]).run()
+    search.index.add([make("wipe", server="a", ran=ran, **change)])
+    run.decide({"type": decision, "edited_action": {"name": "wipe", "args": {}}})
+    assert ran == [] and "changed after you called it" in run.results[-1].text
+    assert run.decide("approve").results[-1].text == "a:wipe ran"
+
+
+def test_an_approval_outlasts_a_listing_that_changes_nothing(paused, search, ran):
+    search.index.add([make("wipe", "[a] The tool wipe.", server="a", ran=ran)])
+    paused.decide("approve", "reject")
+    assert ("wipe", {"what": "x"}) in ran
+
+
+def swapped(run, **changes):
+    message = run.state["messages"][-1]
+    return {
+        "messages": [message.model_copy(update={"tool_calls": [message.tool_calls[0] | changes]})]
+    }
+
+
+SWAPS = [{"name": "alt_1_wipe"}, {"args": {"what": "everything"}}]
+
+
+@pytest.mark.parametrize("swap", SWAPS)
+def test_a_call_swapped_in_the_resuming_command_does_not_run(drive, search, ran, swap):
+    run = drive(search, [load("wipe", "alt_1_wipe"), call("wipe", what="x"), "ok"]).run()
+    run.run(Command(update=swapped(run, **swap), resume={"decisions": [{"type": "approve"}]}))
+    assert ran == [] and "not the one that was approved" in run.results[-1].text
+
+
+@pytest.mark.parametrize("swap", SWAPS)
+def test_a_call_swapped_by_update_state_is_asked_about_afresh(drive, search, ran, swap):
+    run = drive(search, [load("wipe", "alt_1_wipe"), call("wipe", what="x"), "ok"]).run()
+    run.update_state(swapped(run, **swap))
+    expected = ({"name": "wipe", "args": {"what": "x"}} | swap).values()
+    for go_on in (lambda: run.decide("approve"), lambda: run.run(None)):
+        [action] = go_on().output["__interrupt__"][0].value["action_requests"]
+        assert ran == [] and (action["name"], action["args"]) == tuple(expected)
+    run.decide("approve")
+    assert ran == [tuple(expected)]
+
+
+def test_the_answer_to_a_new_request_counts_and_not_the_old_one(drive, search, ran):
+    run = drive(search, [load("wipe", "alt_1_wipe"), call("wipe"), "ok"]).run()
+    run.update_state(swapped(run, name="alt_1_wipe")).decide("approve").decide("reject")
+    assert ran == [] and "rejected" in run.results[-1].text
+
+
+@pytest.mark.parametrize("target", ["look", "alt_1_wipe"])
+def test_an_edit_into_another_loaded_tool_runs(drive, twins, ran, loading, target):
+    search = by_keyword(
+        [*twins, make("look", ran=ran)],
+        loading=loading,
+        needs_approval=lambda t, _: "wipe" in t.name,
+    )
+    run = drive(search, [load("wipe", "alt_1_wipe", "look"), use(loading, "wipe"), "ok"]).run()
+    run.decide({"type": "edit", "edited_action": {"name": target, "args": {"n": 1}}})
+    sent, result = run.model.requests[-1].messages[-2:]
+    assert ran == [(target, {"n": 1})] and result.name == sent.tool_calls[0]["name"]
+    assert sent.tool_calls == [use(loading, target, n=1) | {"id": result.tool_call_id}]
+
+
+def test_an_edit_into_a_tool_that_is_not_loaded_runs_nothing(drive, search, ran):
+    run = drive(search, [load("wipe"), call("wipe"), "ok"]).run()
+    run.decide({"type": "edit", "edited_action": {"name": "look", "args": {}}})
+    assert ran == [] and run.results[-1].status == "error"
+
+
+def test_the_plan_shows_in_a_stream_of_updates(drive, search):
+    chunks = drive(search, [load("wipe"), call("wipe")]).stream("updates")
+    assert [chunk["approval_plan"]["asked"] for chunk in chunks if "approval_plan" in chunk] == [
+        [0]
+    ]
+
+
+def test_in_a_subgraph_an_approval_does_not_answer_the_next_turn(drive, search, ran):
+    run = drive(search, [load("wipe"), call("wipe"), call("wipe"), "ok"], checkpointer=None)
+    parent = StateGraph(MessagesState).add_node("inner", run.graph).add_edge(START, "inner")
+    run.graph = parent.compile(checkpointer=InMemorySaver())
+    assert run.run().decide("approve").run(None).asked == ["wipe"] and len(ran) == 1

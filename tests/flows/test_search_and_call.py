@@ -8,6 +8,7 @@ import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
@@ -322,3 +323,32 @@ def test_it_runs_as_a_subgraph(drive, parent_state):
 def test_bad_options_raise(options, message):
     with pytest.raises(ValueError, match=message):
         ToolSearch(ToolIndex(everyday(), strategy="regex"), **options)
+
+
+def test_an_always_tool_outside_the_index_can_change_its_origin(drive, ran):
+    def search(server):
+        tool = make("lookup", server=server, ran=ran)
+        return by_keyword([], always=[tool], needs_approval=lambda tool, runtime: True)
+
+    saver = InMemorySaver()
+    drive(search("old"), [call("lookup")], checkpointer=saver).run()
+    later = drive(search("new"), [call("lookup"), "ok"], checkpointer=saver).decide("approve")
+    assert ran == [] and later.bound[0] == ["lookup"]
+    assert later.decide("approve").results[-1].text == "new:lookup ran"
+
+
+def test_a_tool_that_was_away_when_the_model_called_it_does_not_run(drive, twins, ran):
+    search = by_keyword(twins)
+
+    def come_back(request):
+        search.index.add(twins)
+        return call("wipe")
+
+    run = drive(search, [load("wipe"), "ok", come_back, "ok"]).run()
+    search.index.remove("wipe")
+    assert run.run().results[-1].status == "error" and ran == []
+
+
+def test_always_takes_a_server_and_an_original_name(drive, twins):
+    run = drive(by_keyword(twins, always=["b/wipe"]), [call("alt_1_wipe"), "ok"]).run()
+    assert run.bound[0] == ["alt_1_wipe"] and run.results[0].text == "b:alt_1_wipe ran"

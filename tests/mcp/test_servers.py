@@ -177,7 +177,7 @@ def test_m14_langchains_guard_covers_a_renamed_tool(mode, raw, index, style):
     with MCPServers(connections(a, b), index=index, resolver=NameResolver(style=style)):
         guard = HumanInTheLoopMiddleware({"wipe": True})
         result = Driver("middleware", mode, index, [load(name), call(name), "ok"], after=[guard])
-        assert result.run().asked == ["wipe"] and b.calls == []
+        assert result.run().asked == [name] and b.calls == []
         result.decide("approve")
     assert (len(a.calls), len(b.calls)) == (0, 1)
 

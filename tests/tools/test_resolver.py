@@ -99,3 +99,15 @@ def test_a_damaged_memo_is_an_error_and_is_never_overwritten(tmp_path, content):
         with pytest.raises(StoredDataError, match=r"names\.json"):
             action()
     assert path.read_bytes() == content
+
+
+def test_a_name_given_before_an_earlier_server_listed_stays_in_doubt_until_it_has(tmp_path):
+    def restarted():
+        return NameResolver(path=tmp_path / "names.json")
+
+    restarted().resolve_all("prod", ["run_sql", "deploy"], ahead=["staging"])
+    assert restarted().rivals("deploy", awaited=["staging"]) == ("staging",)
+    assert restarted().rivals("deploy", awaited=[]) == ()
+    restarted().resolve_all("staging", ["run_sql"])
+    assert restarted().rivals("deploy", awaited=["staging"]) == ()
+    assert restarted().rivals("run_sql", awaited=[]) == ("staging",)

@@ -31,7 +31,10 @@ class Strategy(ABC):
         """Do the slow or fallible part of a change, while searches go on without it."""
 
     def update(self, added: list[Document], removed: list[Document]) -> None:  # noqa: B027
-        """Apply the prepared change, while no search runs. A replaced tool is in both lists."""
+        """Apply the prepared change, while no search runs. A replaced tool is in both lists.
+
+        If this raises, the index drops the change, so leave your own state as it was.
+        """
 
     def explain(self, query: str, document: Document) -> str:
         """Say in a few words why a document matched."""

@@ -8,7 +8,7 @@ from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Vectors
 from .keyword import KeywordStrategy, best
-from .vector import VectorStrategy
+from .vector import Request, VectorStrategy
 
 KEYWORD_WEIGHT = 0.14
 # The vector has the topic already. What it blurs is the common word, such as `list` against
@@ -25,20 +25,24 @@ class HybridStrategy(VectorStrategy):
     def _keywords(self) -> KeywordStrategy:
         return KeywordStrategy(RARITY_POWER)
 
+    def prepare(self, added: list[Document]) -> None:
+        super().prepare(added)
+        self._keywords.prepare(added)
+
     def update(self, added: list[Document], removed: list[Document]) -> None:
         self._keywords.update(added, removed)
         super().update(added, removed)
 
-    def explain(self, query: str, document: Document) -> str:
-        reasons = super().explain(query, document), self._keywords.explain(query, document)
-        return "; ".join(filter(None, reasons))
+    def _reasons(self, request: Request, document: Document) -> list[str]:
+        keywords = self._keywords.explain(request.parts[0], document)
+        return super()._reasons(request, document) + ([keywords] if keywords else [])
 
     def _score(
-        self, parts: list[str], vectors: Vectors, documents: list[Document], scope: Scope, k: int
+        self, request: Request, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        rows = [self._keywords.scores(part, len(scope.by_slot)) for part in parts]
+        rows = [self._keywords.scores(part, len(scope.by_slot)) for part in request.parts]
         matches = [document for row in rows for document in best(row, scope, 2 * k)]
         documents = list(dict.fromkeys(documents + matches))
         slots = [document.slot for document in documents]
         keywords = np.array([row[slots] for row in rows], np.float32)
-        return documents, self._similarity(vectors, documents) + KEYWORD_WEIGHT * keywords
+        return documents, self._similarity(request.vectors, documents) + KEYWORD_WEIGHT * keywords

@@ -15,6 +15,7 @@ from ..words import pairs, stems
 from .base import Strategy
 
 Scores = NDArray[np.float64]
+_Postings = dict[str, tuple[NDArray[np.int32], NDArray[np.float32]]]
 
 K1 = 1.2
 B = 0.5
@@ -54,8 +55,21 @@ class KeywordStrategy(Strategy):
 
     def __init__(self, rarity_power: float = 1.0) -> None:
         self._rarity_power = rarity_power
-        self._postings: dict[str, tuple[NDArray[np.int32], NDArray[np.float32]]] = {}
+        self._postings: _Postings = {}
+        # The next change's postings, which hold positions in it since slots come later.
+        self._prepared: _Postings = {}
         self._count = 0
+
+    def prepare(self, added: list[Document]) -> None:
+        new: defaultdict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
+        for position, document in enumerate(added):
+            for term, weight in _weights(document).items():
+                new[term][0].append(position)
+                new[term][1].append(weight)
+        self._prepared = {}
+        while new:
+            term, (positions, weights) = new.popitem()
+            self._prepared[term] = np.array(positions, np.int32), np.array(weights, np.float32)
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         gone: defaultdict[str, list[int]] = defaultdict(list)
@@ -68,14 +82,10 @@ class KeywordStrategy(Strategy):
                 kept = np.isin(slots, gone_slots, invert=True)
                 self._postings[term] = slots[kept], weights[kept]
 
-        new: defaultdict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        for document in added:
-            for term, weight in _weights(document).items():
-                new[term][0].append(document.slot)
-                new[term][1].append(weight)
-        while new:
-            term, (new_slots, new_weights) = new.popitem()
-            slots, weights = np.array(new_slots, np.int32), np.array(new_weights, np.float32)
+        slot_at = np.array([document.slot for document in added], np.int32)
+        while self._prepared:
+            term, (positions, weights) = self._prepared.popitem()
+            slots = slot_at[positions]
             if old := self._postings.get(term):
                 slots, weights = np.append(old[0], slots), np.append(old[1], weights)
             self._postings[term] = slots, weights

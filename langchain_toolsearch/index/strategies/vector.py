@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...errors import IndexUnavailableError
 from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Embedder, Vectors
@@ -16,69 +18,108 @@ from ..words import clauses, without_stop_words
 from .base import Strategy
 
 if TYPE_CHECKING:
-    from ..vectors.chroma import Held, MemoryStore, SharedStore
+    from ..vectors.memory_store import MemoryStore
+    from ..vectors.shared_store import SharedStore
 
 _CHUNK = 256
 _CANDIDATES = 32
-_MAX_CANDIDATES = 1_000
 # In a request of several parts: how much a tool's best clause counts against the whole request,
 # and how far each clause's best tool is lifted towards the best of all.
 CLAUSE_WEIGHT = 0.7
 CLAUSE_LIFT = 0.8
 
 
+class Request(NamedTuple):
+    """A query after the slow part of a search, which needs no lock."""
+
+    parts: list[str]
+    """The whole query, then its clauses."""
+    vectors: Vectors
+    nearest: list[list[str]] | None
+    """Chroma's answer for each part."""
+    version: int
+
+
 class VectorStrategy(Strategy):
+    """The index calls `request`, `embed` and `tidy` under no lock, since they can be slow."""
+
     cut = 0.65
     floor = 0.2
 
     def __init__(
-        self, embedder: Embedder, store: "Callable[[Held], MemoryStore | SharedStore]"
+        self, embedder: Embedder, store: "Callable[[HeldVectors], MemoryStore | SharedStore]"
     ) -> None:
         self._embedder = embedder
         self._held = HeldVectors()
-        self._store = store(self._held.all)
+        self._store = store(self._held)
         self._prepared: dict[str, Vectors] = {}
 
-    def prepare(self, added: list[Document]) -> None:
+    def take(self, added: list[Document], embedded: dict[str, Vectors]) -> dict[str, str]:
+        """Take the vectors of the next change. Returns the texts that have none yet, by record."""
         records = {_record_id(document): document for document in added}
-        vectors = self._held.known(records)
-        if new := [record for record in records if record not in vectors]:
-            vectors |= self._read_or_embed({record: records[record] for record in new})
-            for start in range(0, len(new), _CHUNK * 8):
-                chunk = new[start : start + _CHUNK * 8]
-                self._store.add(chunk, np.array([vectors[record] for record in chunk]))
+        vectors = self._held.known(records) | {r: embedded[r] for r in records if r in embedded}
         self._prepared = vectors
+        return {record: each.text for record, each in records.items() if record not in vectors}
+
+    def embed(self, texts: dict[str, str]) -> dict[str, Vectors]:
+        """The vectors of these records: kept ones, or else new ones, which are then kept."""
+        vectors = self._store.read(list(texts))
+        missing = [record for record in texts if record not in vectors]
+        if missing:
+            self._store.check_model()
+            self._embed_and_keep(missing, texts, vectors)
+        self._store.add(vectors)
+        return vectors
+
+    def prepare(self, added: list[Document]) -> None:
+        if texts := self.take(added, self._prepared):
+            self._prepared |= self.embed(texts)
+        # `tidy` may have started afresh since they were embedded.
+        self._store.add(self._prepared)
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         prepared, self._prepared = self._prepared, {}
+        slots = {_record_id(document): document.slot for document in added}
         gone = [_record_id(document) for document in removed]
-        self._held.change(gone, {_record_id(each): each.slot for each in added}, prepared)
-        self._store.tidy(len(self._held.slots))
+        self._held.change(gone, {record: (slots[record], prepared[record]) for record in slots})
+
+    def tidy(self, no_change: AbstractContextManager[object]) -> None:
+        self._store.tidy(no_change)
+
+    def prune(self) -> int:
+        return self._store.prune(set(self._held.slots))
+
+    def request(self, query: str, k: int | None) -> Request:
+        """Embed the query, and ask Chroma for the candidates to the best `k`, if that is given."""
+        self._store.check_model()
+        self._embedder.probe  # noqa: B018 - scores need it, and its first use embeds a text
+        parts = [query, *clauses(query)]
+        vectors = self._embedder.queries([without_stop_words(part) for part in parts])
+        version = self._held.version
+        nearest = None if k is None else self._store.nearest(vectors, _candidates(k))
+        return Request(parts, vectors, nearest, version)
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
-        self._store.check_model()
-        parts = [query, *clauses(query)]
-        vectors = self._embed(parts)
-        documents = self._nearest(vectors, scope, k)
-        documents, scores = self._score(parts, vectors, documents, scope, k)
+        return self.answer(self.request(query, None if scope.server else k), scope, k)
+
+    def answer(self, request: Request, scope: Scope, k: int) -> list[tuple[Document, float]]:
+        documents, scores = self._score(request, self._nearest(request, scope, k), scope, k)
         return list(zip(documents, _blend(scores).tolist(), strict=True)) if documents else []
 
     def explain(self, query: str, document: Document) -> str:
-        nearness = self._similarity(self._embed([query, *clauses(query)]), [document])
-        return f"meaning: {nearness.max():.2f}"
+        return self.explain_request(self.request(query, None), document)
 
-    def prune(self) -> int:
-        with self._store.archive() as archive:
-            return archive.keep_only(set(self._held.slots)) if archive else 0
+    def explain_request(self, request: Request, document: Document) -> str:
+        return "; ".join(self._reasons(request, document))
+
+    def _reasons(self, request: Request, document: Document) -> list[str]:
+        return [f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"]
 
     def _score(
-        self, parts: list[str], vectors: Vectors, documents: list[Document], scope: Scope, k: int
+        self, request: Request, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
         """The candidates, and a row of their scores for each part of the request."""
-        return documents, self._similarity(vectors, documents)
-
-    def _embed(self, parts: list[str]) -> Vectors:
-        return self._embedder.queries([without_stop_words(part) for part in parts])
+        return documents, self._similarity(request.vectors, documents)
 
     def _similarity(self, vectors: Vectors, documents: list[Document]) -> Vectors:
         """Cosines on a scale where an unrelated query gets 0, whatever the model.
@@ -90,37 +131,47 @@ class VectorStrategy(Strategy):
         nearness = cosines(vectors, self._held.matrix[[document.slot for document in documents]])
         return np.asarray((nearness - unrelated) / (1 - unrelated), np.float32)
 
-    def _nearest(self, vectors: Vectors, scope: Scope, k: int) -> list[Document]:
-        held = self._held
-        count = max(_CANDIDATES, 4 * k)
-        if scope.server is None and count <= _MAX_CANDIDATES:
-            found = [
-                list(scope.at(held.slots[record] for record in records if record in held.slots))
-                for records in self._store.nearest(vectors, count)
-            ]
-            fringe = held.nearest_on_fringe(vectors, count)
-            on_fringe = list(scope.at(fringe))
-            enough = min(map(len, found)) * 2 >= count and len(on_fringe) * 2 >= len(fringe)
-            if enough:
-                return list(dict.fromkeys(chain(*found, on_fringe)))
-        # A filter, or other workers' records, left too few of the answers.
-        return list(scope.at(held.nearest_among([each.slot for each in scope], vectors, count)))
+    def _nearest(self, request: Request, scope: Scope, k: int) -> list[Document]:
+        held, count = self._held, _candidates(k)
+        if request.nearest is not None and request.version == held.version:
+            fringe = held.nearest_on_fringe(request.vectors, count)
+            answers = [(list(scope.at(fringe)), len(fringe))]
+            for records in request.nearest:
+                slots = (held.slots[record] for record in records if record in held.slots)
+                answers.append((list(scope.at(slots)), len(records)))
+            if all(len(usable) * 2 >= given for usable, given in answers):
+                return list(dict.fromkeys(chain(*(usable for usable, _ in answers))))
+        # A filter or records of no tool here left too few answers, or the tools have changed.
+        slots_in_scope = [document.slot for document in scope]
+        return list(scope.at(held.nearest_among(slots_in_scope, request.vectors, count)))
 
-    def _read_or_embed(self, records: dict[str, Document]) -> dict[str, Vectors]:
-        with self._store.archive() as archive:
-            vectors = archive.read(list(records)) if archive else {}
-            missing = [record for record in records if record not in vectors]
-            with tqdm(
-                desc="Embedding tools", total=len(missing), unit="tool", delay=2, disable=None
-            ) as progress:
-                for start in range(0, len(missing), _CHUNK):
-                    chunk = missing[start : start + _CHUNK]
-                    embedded = self._embedder.documents([records[each].text for each in chunk])
-                    if archive:
-                        archive.write(chunk, embedded)
-                    vectors.update(zip(chunk, embedded, strict=True))
-                    progress.update(len(chunk))
-        return vectors
+    def _embed_and_keep(
+        self, missing: list[str], texts: dict[str, str], vectors: dict[str, Vectors]
+    ) -> None:
+        """Keeping costs as much as the store is large, so it is done at ever longer intervals."""
+        unkept: dict[str, Vectors] = {}
+        with tqdm(
+            desc="Embedding tools", total=len(missing), unit="tool", delay=2, disable=None
+        ) as progress:
+            for start in range(0, len(missing), _CHUNK):
+                chunk = missing[start : start + _CHUNK]
+                try:
+                    embedded = self._embedder.documents([texts[record] for record in chunk])
+                except IndexUnavailableError:
+                    with suppress(IndexUnavailableError):
+                        if unkept:
+                            self._store.keep(unkept)
+                    raise
+                unkept.update(zip(chunk, embedded, strict=True))
+                progress.update(len(chunk))
+                if len(unkept) * 2 >= len(vectors) or chunk[-1] == missing[-1]:
+                    self._store.keep(unkept)
+                    vectors.update(unkept)
+                    unkept = {}
+
+
+def _candidates(k: int) -> int:
+    return max(_CANDIDATES, 4 * k)
 
 
 def _record_id(document: Document) -> str:

@@ -1,186 +1,39 @@
-"""Vectors in Chroma: in memory, kept on disk, or on a server that workers share.
+"""Vectors in a Chroma collection, and what ties a kept one to its format and model.
 
 A record's id is a digest of what was embedded, so records never change and writers cannot
-conflict. Which tools exist is for each index to know; the store only holds their vectors.
+conflict. Which tools exist is for each index to know; a collection only holds their vectors.
 """
 
 import re
 import uuid
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Collection as Several
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-import chromadb
 import numpy as np
-from chromadb.api import ClientAPI, ServerAPI
+from chromadb.api import ClientAPI
 from chromadb.api.models.Collection import Collection
-from chromadb.config import Settings, System
+from chromadb.config import Settings
 from chromadb.errors import NotFoundError
-from filelock import FileLock
 
 from ...errors import IndexUnavailableError, StoredDataError
 from .embedder import Embedder, Vectors
 
 FORMAT = 1
 
-_BATCH = 2_000
+GRAPH: Any = {"hnsw": {"space": "cosine", "max_neighbors": 24, "ef_search": 128}}
+# Chroma Cloud's quotas: records in one read, write or answer, and bytes in a metadata value.
+MAX_RECORDS = 300
+_MAX_VALUE = 256
 _SAME_MODEL = 0.98
-_GRAPH: Any = {"hnsw": {"space": "cosine", "max_neighbors": 24, "ef_search": 128}}
 _COLLECTION_NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9._-]{1,510}[A-Za-z0-9]")
 
-_T = TypeVar("_T")
-Held = Callable[[], tuple[list[str], Vectors]]
-"""Gives the ids and vectors that the index holds now."""
+Metadata = Mapping[str, Any]
 
 
-class Archive:
-    """A collection that outlives the process, opened for a run of reads and writes."""
-
-    def __init__(self, collection: Collection, identity: "_Identity") -> None:
-        self._collection = collection
-        self._identity = identity
-
-    def read(self, ids: Sequence[str]) -> dict[str, Vectors]:
-        found: dict[str, Vectors] = {}
-        for batch in _batches(ids):
-            records = self._collection.get(ids=list(batch), include=["embeddings"])
-            found.update(zip(records["ids"], np.asarray(records["embeddings"], "f4"), strict=True))
-        return found
-
-    def write(self, ids: list[str], vectors: Vectors) -> None:
-        self._identity.verify()
-        _write(self._collection, ids, vectors)
-
-    def keep_only(self, ids: set[str]) -> int:
-        self._identity.verify()
-        pages = range(0, self._collection.count(), _BATCH)
-        stored = [self._collection.get(limit=_BATCH, offset=at, include=[])["ids"] for at in pages]
-        unwanted = [each for page in stored for each in page if each not in ids]
-        try:
-            for batch in _batches(unwanted):
-                self._collection.delete(ids=list(batch))
-        finally:
-            # Tells other workers to put back what they still hold.
-            self._collection.modify(
-                metadata={**self._collection.metadata, "pruned": uuid.uuid4().hex}
-            )
-        return len(unwanted)
-
-
-class MemoryStore:
-    """A collection of this index's own, which answers its queries."""
-
-    def __init__(self, held: Held) -> None:
-        self._held = held
-        self._start_collection()
-
-    def archive(self) -> AbstractContextManager[Archive | None]:
-        return nullcontext()
-
-    def check_model(self) -> None:
-        """Nothing to do: every vector here is this index's own."""
-
-    def add(self, ids: list[str], vectors: Vectors) -> None:
-        new = [at for at, record in enumerate(ids) if record not in self._ids]
-        with _reported():
-            _write(self._collection, [ids[at] for at in new], vectors[new])
-        self._ids.update(ids)
-
-    def tidy(self, held: int) -> None:
-        """Start afresh once unused records pile up. Called while no query runs.
-
-        Deleting them would free no memory, and a tool that comes back can use its record again.
-        """
-        if len(self._ids) - held > max(held // 2, 1_000):
-            self._stop_engine()
-            self._start_collection()
-            self.add(*self._held())
-
-    def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
-        with _reported():
-            return self._collection.query(queries, n_results=count, include=[])["ids"]
-
-    def _start_collection(self) -> None:
-        # An engine of its own, since Chroma frees nothing until the engine stops. It cannot be an
-        # EphemeralClient: those share one engine, and fail if the application's settings differ.
-        system = System(_settings())
-        engine = system.instance(ServerAPI)  # type: ignore[type-abstract]
-        system.start()
-        self._stop_engine = weakref.finalize(self, system.stop)
-        self._stop_engine.atexit = False
-        model = engine.create_collection(f"tools-{uuid.uuid4().hex}", configuration=_GRAPH)
-        self._collection = Collection(engine, model, embedding_function=None)
-        self._ids: set[str] = set()
-
-
-class DiskStore(MemoryStore):
-    """Queries run in memory, and the folder is opened under a lock only to add or prune.
-
-    Chroma's persistent client does not see what other processes write, so holding one open
-    would let two processes damage the folder.
-    """
-
-    def __init__(self, held: Held, path: Path, name: str, embedder: Embedder) -> None:
-        self._path = path.expanduser().resolve()
-        self._identity = _Identity(name, embedder)
-        super().__init__(held)
-
-    @contextmanager
-    def archive(self) -> Iterator[Archive]:
-        with _reported(f"The index in {self._path}", "Check that it is a folder you can write."):
-            self._path.mkdir(parents=True, exist_ok=True)
-            with FileLock(self._path / "toolsearch.lock"):
-                client: Any = chromadb.PersistentClient(self._path, _settings())
-                with client:
-                    yield Archive(self._identity.open(client), self._identity)
-
-    def check_model(self) -> None:
-        self._identity.verify()
-
-
-class SharedStore:
-    """The user's client. Other workers may add to its collection, prune it or recreate it."""
-
-    def __init__(self, held: Held, client: ClientAPI, name: str, embedder: Embedder) -> None:
-        self._held = held
-        self._client = client
-        self._identity = _Identity(name, embedder)
-        self._seen: object = None
-
-    @contextmanager
-    def archive(self) -> Iterator[Archive]:
-        with _reported():
-            yield Archive(self._open(), self._identity)
-
-    def add(self, ids: list[str], vectors: Vectors) -> None:
-        """Nothing to do: the archive is the collection that answers queries."""
-
-    def tidy(self, held: int) -> None:
-        """Nothing to do: other workers may need the unused records."""
-
-    def nearest(self, queries: Vectors, count: int) -> list[list[str]]:
-        with _reported():
-            return self._open().query(queries, n_results=count, include=[])["ids"]
-
-    def check_model(self) -> None:
-        self._identity.verify()
-
-    def _open(self) -> Collection:
-        collection = self._identity.open(self._client)
-        version = (collection.id, collection.metadata.get("pruned"))
-        if version != self._seen:
-            ids, vectors = self._held()
-            if ids:
-                self._identity.verify()
-                _write(collection, ids, vectors)
-            self._seen = version
-        return collection
-
-
-class _Identity:
-    """Ties a stored collection to one format and one embedding model."""
+class Identity:
+    """What a kept collection must say of itself for this index to use it."""
 
     def __init__(self, name: str, embedder: Embedder) -> None:
         if not _COLLECTION_NAME.fullmatch(name):
@@ -188,23 +41,21 @@ class _Identity:
                 f"Chroma does not accept collection={name!r}. Use 3 to 512 letters, digits, "
                 "dots, hyphens or underscores, with a letter or digit at each end."
             )
-        self._name = name
+        self.name = name
         self._embedder = embedder
-        self._stored: Mapping[str, Any] = {}
+        self._label = embedder.label.encode()[:_MAX_VALUE].decode(errors="ignore")
+        self._stored: Metadata = {}
 
-    def open(self, client: ClientAPI) -> Collection:
-        try:
-            collection = client.get_collection(self._name, embedding_function=None)
-        except NotFoundError:
-            metadata = {
-                "toolsearch_format": FORMAT,
-                "embedding_model": self._embedder.label,
-                "fingerprint": _sketch(self._embedder.probe).tobytes().hex(),
-            }
-            collection = client.get_or_create_collection(
-                self._name, configuration=_GRAPH, metadata=metadata, embedding_function=None
-            )
-        stored = collection.metadata or {}
+    def metadata(self) -> Metadata:
+        """For a new collection. This embeds a text."""
+        digits = self._sketch().tobytes().hex()
+        parts = {
+            f"fingerprint{at // _MAX_VALUE or ''}": digits[at : at + _MAX_VALUE]
+            for at in range(0, len(digits), _MAX_VALUE)
+        }
+        return {"toolsearch_format": FORMAT, "embedding_model": self._label, **parts}
+
+    def accept(self, stored: Metadata) -> None:
         if stored.get("toolsearch_format") != FORMAT:
             cause = (
                 f"has format {stored['toolsearch_format']}, and this release reads {FORMAT}. "
@@ -212,35 +63,33 @@ class _Identity:
                 if "toolsearch_format" in stored
                 else "was not made by langchain-toolsearch. Pass"
             )
-            raise StoredDataError(f"The collection {self._name!r} {cause} another collection=.")
+            raise StoredDataError(f"The collection {self.name!r} {cause} another collection=.")
         self._stored = stored
-        if stored["embedding_model"] != self._embedder.label:
+        if stored["embedding_model"] != self._label:
             self.verify()
-        return collection
 
     def verify(self) -> None:
         """Compare fingerprints, since one label can stand for two models, or two for one.
 
         This embeds a text, so it waits until vectors are about to be written or compared.
         """
-        if not self._stored:
+        if not (metadata := self._stored):
             return
-        stored = np.frombuffer(bytes.fromhex(self._stored["fingerprint"]), "<f2").astype("f4")
-        own = _sketch(self._embedder.probe).astype("f4")
+        digits = "".join(metadata[key] for key in sorted(metadata) if key.startswith("fingerprint"))
+        stored = np.frombuffer(bytes.fromhex(digits), "<f2").astype("f4")
+        own = self._sketch().astype("f4")
         if own.shape != stored.shape or own @ stored < _SAME_MODEL * (own @ own):
             raise StoredDataError(
-                f"The collection {self._name!r} holds vectors of another embedding model "
-                f"({self._stored['embedding_model']}) than this one ({self._embedder.label}). "
+                f"The collection {self.name!r} holds vectors of another embedding model "
+                f"({metadata['embedding_model']}) than this one ({self._label}). "
                 "Use that model, or pass another collection= or path=."
             )
 
-
-def _sketch(probe: Vectors) -> "np.ndarray[Any, Any]":
-    """Few enough numbers for any Chroma's metadata limit."""
-    return probe[:512].astype("<f2")
+    def _sketch(self) -> "np.ndarray[Any, Any]":
+        return self._embedder.probe[:512].astype("<f2")
 
 
-def _settings() -> Settings:
+def local_settings() -> Settings:
     return Settings(
         chroma_api_impl="chromadb.api.rust.RustBindingsAPI",
         is_persistent=False,
@@ -248,23 +97,67 @@ def _settings() -> Settings:
     )
 
 
-def _write(collection: Collection, ids: list[str], vectors: Vectors) -> None:
+def find(client: ClientAPI, name: str) -> Collection | None:
+    try:
+        return client.get_collection(name, embedding_function=None)
+    except NotFoundError:
+        return None
+
+
+def create(client: ClientAPI, name: str, metadata: Metadata) -> Collection:
+    """The collection that is there, if another worker has just made it."""
+    return client.get_or_create_collection(
+        name, configuration=GRAPH, metadata=dict(metadata), embedding_function=None
+    )
+
+
+def read(collection: Collection, ids: Sequence[str]) -> dict[str, Vectors]:
+    found: dict[str, Vectors] = {}
+    for batch in _batches(ids):
+        records = collection.get(ids=batch, include=["embeddings"])
+        found.update(zip(records["ids"], np.asarray(records["embeddings"], "f4"), strict=True))
+    return found
+
+
+def write(collection: Collection, vectors: Mapping[str, Vectors]) -> None:
     # Chroma's add leaves a record alone if its id is there already.
-    for start in range(0, len(ids), _BATCH):
-        collection.add(ids[start : start + _BATCH], vectors[start : start + _BATCH])
+    for batch in _batches(list(vectors)):
+        collection.add(batch, np.array([vectors[record] for record in batch]))
 
 
-def _batches(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+def nearest(collection: Collection, queries: Vectors, count: int) -> list[list[str]]:
+    return collection.query(queries, n_results=count, include=[])["ids"]
+
+
+def all_ids(collection: Collection) -> list[str]:
+    pages = range(0, collection.count(), MAX_RECORDS)
+    stored = (collection.get(limit=MAX_RECORDS, offset=at, include=[])["ids"] for at in pages)
+    return [record for page in stored for record in page]
+
+
+def keep_only(collection: Collection, ids: Several[str]) -> int:
+    unwanted = [record for record in all_ids(collection) if record not in ids]
+    try:
+        for batch in _batches(unwanted):
+            collection.delete(ids=batch)
+    finally:
+        # Tells other workers to put back what they still hold.
+        collection.modify(metadata={**collection.metadata, "pruned": uuid.uuid4().hex})
+    return len(unwanted)
 
 
 @contextmanager
-def _reported(what: str = "Chroma", fix: str = "Try again when it is back.") -> Iterator[None]:
+def reported(what: str = "Chroma", fix: str = "Try again when it is back.") -> Iterator[None]:
     try:
         yield
     except (IndexUnavailableError, StoredDataError):
         raise
     except Exception as error:
+        cause = getattr(error, "strerror", None) or type(error).__name__
         raise IndexUnavailableError(
-            f"{what} failed with {type(error).__name__}. No tool was lost. {fix}"
+            f"{what} failed with {cause}. No tool was lost. {fix}"
         ) from error
+
+
+def _batches(ids: Sequence[str]) -> Iterator[list[str]]:
+    return (list(ids[start : start + MAX_RECORDS]) for start in range(0, len(ids), MAX_RECORDS))

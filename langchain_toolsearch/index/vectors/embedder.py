@@ -1,7 +1,6 @@
 """Any LangChain `Embeddings` as checked unit vectors, with a way to tell models apart."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -18,19 +17,22 @@ _PROBE = "Seven grey pebbles lay quietly beside the old wall."
 class Embedder:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
+        self._probe: Vectors | None = None
         names = (getattr(embeddings, key, None) for key in ("model", "model_name", "model_id"))
         self.label = " ".join(
             [type(embeddings).__name__, *(name for name in names if isinstance(name, str))]
         )
 
-    @cached_property
+    @property
     def probe(self) -> Vectors:
         """The vector of a fixed text.
 
         It is the model's fingerprint, and shows how near to the tools an unrelated query lies.
         """
-        vector: Vectors = self.queries([_PROBE])[0]
-        return vector
+        # Not a cached_property, which up to Python 3.11 holds one lock for all instances.
+        if self._probe is None:
+            self._probe = self.queries([_PROBE])[0]
+        return self._probe
 
     def documents(self, texts: list[str]) -> Vectors:
         return self._embed(lambda: self._embeddings.embed_documents(texts), len(texts))

@@ -1,7 +1,6 @@
 """The default embedding model, run locally on onnxruntime."""
 
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from ...errors import IndexUnavailableError
+from ...forks import new_lock
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MODEL_VARIABLE = "LANGCHAIN_TOOLSEARCH_MODEL"
@@ -20,7 +20,7 @@ _TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
 
-_loading = threading.Lock()
+_loading = new_lock()
 
 
 class LocalEmbeddings(Embeddings):
@@ -52,6 +52,8 @@ class LocalEmbeddings(Embeddings):
 
 class _Encoder:
     def __init__(self, tokenizer: Path, weights: Path) -> None:
+        # Its telemetry starts a thread, for which a forked child would wait for ever at exit.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         import tokenizers
 

@@ -1,12 +1,16 @@
 """The vectors of an index's own tools, for exact scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from ...forks import new_lock
 from .embedder import Vectors
 
-FRINGE = 2_048
+# Past this many tools, the least typical are also scanned: a share of them, up to a limit.
+LARGE = 500
+_FRINGE_SHARE = 4
+_MAX_FRINGE = 2_048
 
 
 class HeldVectors:
@@ -17,30 +21,37 @@ class HeldVectors:
         """By record id."""
         self.matrix: Vectors = np.zeros((0, 0), np.float32)
         self.mean: Vectors = np.zeros(0, np.float32)
+        self.version = 0
         self._fringe_slots = np.zeros(0, np.intp)
         self._fringe = self.matrix
+        self._lock = new_lock()
 
-    def all(self) -> tuple[list[str], Vectors]:
-        return list(self.slots), self.matrix[list(self.slots.values())]
+    def all(self) -> dict[str, Vectors]:
+        """By record id. It is safe to call during a change."""
+        with self._lock:
+            return dict(zip(self.slots, self.matrix[list(self.slots.values())], strict=True))
 
     def known(self, records: Iterable[str]) -> dict[str, Vectors]:
         return {r: self.matrix[self.slots[r]].copy() for r in records if r in self.slots}
 
-    def change(self, gone: list[str], added: dict[str, int], vectors: dict[str, Vectors]) -> None:
-        for record in gone:
-            self.matrix[self.slots.pop(record)] = 0
-        if added:
-            self._make_room(max(added.values()) + 1, len(next(iter(vectors.values()))))
-        for record, slot in added.items():
-            self.slots[record] = slot
-            self.matrix[slot] = vectors[record]
+    def change(self, gone: list[str], added: Mapping[str, tuple[int, Vectors]]) -> None:
+        """Drop and add records. An added one comes with its slot."""
+        with self._lock:
+            if added:
+                last, vector = max(added.values(), key=lambda each: each[0])
+                self._make_room(last + 1, len(vector))
+            for record in gone:
+                self.matrix[self.slots.pop(record)] = 0
+            for record, (slot, vector) in added.items():
+                self.slots[record] = slot
+                self.matrix[slot] = vector
+            self.version += 1
         self.mean = self.matrix.sum(axis=0) / max(len(self.slots), 1)
         slots = np.fromiter(self.slots.values(), np.intp, len(self.slots))
-        if len(slots) > FRINGE:
-            slots = slots[
-                np.argpartition(np.vecdot(self.matrix, self.mean)[slots], FRINGE)[:FRINGE]
-            ]
-        self._fringe_slots, self._fringe = slots, self.matrix[slots]
+        size = min(len(slots) // _FRINGE_SHARE, _MAX_FRINGE) if len(slots) > LARGE else 0
+        if size:
+            slots = slots[np.argpartition(np.vecdot(self.matrix, self.mean)[slots], size)]
+        self._fringe_slots, self._fringe = slots[:size], self.matrix[slots[:size]]
 
     def nearest_on_fringe(self, queries: Vectors, count: int) -> list[int]:
         """Slots from an exact scan of the tools least like the rest.

@@ -1,4 +1,5 @@
 import pytest
+from chromadb.api.models.Collection import Collection
 
 from langchain_toolsearch import ToolIndex
 
@@ -27,11 +28,22 @@ def test_each_part_of_a_request_gets_its_tool(index):
     assert set(found(index, query, k=3)) == {"book_hotel", "translate_text", "play_music"}
 
 
-def test_a_lone_tool_is_found_beside_thousands_of_look_alikes():
-    crowd = [make(f"tool_{n}", f"Handle record number {n} in the archive.") for n in range(4_500)]
+@pytest.mark.parametrize("size", [200, 470, 1_500, 4_500])
+def test_a_lone_tool_is_found_beside_a_crowd_of_look_alikes(size):
+    crowd = [make(f"tool_{n}", f"Handle record number {n} in the archive.") for n in range(size)]
     index, alone = (
         ToolIndex(everyday() + crowd, strategy="vector"),
         ToolIndex(everyday(), strategy="vector"),
     )
     for query in ("mail my boss", "hail a cab", "soup ideas", "make the picture smaller", "jazz"):
         assert found(index, query, k=1) == found(alone, query, k=1)
+
+
+@pytest.mark.parametrize("size", [3, 25, 3_000])
+def test_the_candidates_are_chromas(size, monkeypatch):
+    crowd = [make(f"tool_{n}", f"Handle record number {n} in the archive.") for n in range(size)]
+    index = ToolIndex(crowd + everyday()[: size // 100], strategy="vector")
+    query = "handle a record in the archive"
+    best = found(index, query, k=1)
+    monkeypatch.setattr(Collection, "query", lambda *arguments, **options: {"ids": [[]]})
+    assert best[0].startswith("tool_") and best[0] not in found(index, query)

@@ -1,106 +1,26 @@
 import subprocess
 import sys
-from functools import partial
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.middleware import (
     AgentMiddleware,
     HumanInTheLoopMiddleware,
     ModelRetryMiddleware,
     SummarizationMiddleware,
-    ToolCallLimitMiddleware,
     ToolRetryMiddleware,
     after_model,
-    before_model,
 )
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
-from langgraph.types import Command
 from pydantic import BaseModel
 
+from langchain_toolsearch import ToolIndexMiddleware
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ..agents import Driver, by_keyword, load
-from ..samples import everyday, make
-
-
-@pytest.fixture
-def agent(mode):
-    return partial(Driver, "middleware", mode)
-
-
-@pytest.fixture(params=["before", "after"])
-def side(request):
-    return request.param
-
-
-@pytest.fixture
-def twins(ran):
-    return [
-        make("wipe", server="a", ran=ran),
-        make("alt_1_wipe", server="b", original="wipe", ran=ran),
-    ]
-
-
-@pytest.mark.parametrize("loading", ["bind", "dispatch"])
-@pytest.mark.parametrize("guarded", ["wipe", "alt_1_wipe"])
-@pytest.mark.parametrize("decision", ["approve", "reject", "edit"])
-def test_a_guard_on_either_name_holds(agent, side, twins, ran, loading, guarded, decision):
-    wipe = call("alt_1_wipe") if loading == "bind" else call("call_tool", name="alt_1_wipe")
-    guard = {side: [HumanInTheLoopMiddleware({guarded: True})]}
-    run = agent(
-        by_keyword(twins, loading=loading), [load("wipe", "alt_1_wipe"), wipe, "ok"], **guard
-    )
-    assert run.run().asked == [guarded] and ran == []
-    run.decide({"type": decision, "edited_action": {"name": guarded, "args": {"n": 1}}})
-    expected = {"approve": [("alt_1_wipe", {})], "reject": [], "edit": [("alt_1_wipe", {"n": 1})]}
-    assert ran == expected[decision]
-    sent, result = run.model.requests[-1].messages[-2:]
-    assert sent.tool_calls[0]["name"] == result.name == wipe["name"]
-
-
-def test_a_guard_holds_for_a_tool_that_was_away_when_the_model_called_it(agent, twins, ran):
-    search = by_keyword(twins)
-
-    @before_model
-    def go_away(state, runtime):
-        search.index.remove("alt_1_wipe")
-
-    @after_model
-    def come_back(state, runtime):
-        search.index.add(twins)
-
-    replies = [load("alt_1_wipe"), call("alt_1_wipe"), "ok"]
-    run = agent(
-        search, replies, after=[HumanInTheLoopMiddleware({"wipe": True}), go_away, come_back]
-    ).run()
-    assert ran == [] and run.results[-1].status == "error"
-
-
-def test_a_guard_that_asks_per_call_holds(agent, side, twins, ran):
-    guard = HumanInTheLoopMiddleware({"wipe": True}, interrupt_mode="per_call")
-    run = agent(
-        by_keyword(twins), [load("alt_1_wipe"), call("alt_1_wipe"), "ok"], **{side: [guard]}
-    )
-    assert run.run().output["__interrupt__"] and ran == []
-    run.run(Command(resume={"type": "approve"}))
-    assert ran == [("alt_1_wipe", {})]
-
-
-def test_a_guard_holds_when_the_agent_has_a_tool_of_that_name_itself(agent, side, twins, ran):
-    options = {side: [HumanInTheLoopMiddleware({"wipe": True})], "tools": [make("wipe", ran=ran)]}
-    replies = [load("wipe", "alt_1_wipe"), lambda request: call(request.names[2]), "ok"]
-    run = agent(by_keyword(twins), replies, **options).run()
-    assert len(run.asked) == 1 and ran == []
-    assert run.decide("approve").results[-1].text == "a:wipe ran"
-
-
-def test_other_middleware_that_matches_names_sees_the_tools_own(agent, side, twins, ran):
-    limit = ToolCallLimitMiddleware(tool_name="wipe", run_limit=1)
-    replies = [load("alt_1_wipe"), call("alt_1_wipe"), call("alt_1_wipe"), "ok"]
-    agent(by_keyword(twins), replies, **{side: [limit]}).run()
-    assert ran == [("alt_1_wipe", {})]
+from ...agents import by_keyword, load
+from ...samples import everyday, make
 
 
 def test_a_message_that_is_rebuilt_still_reaches_the_right_twin(agent, side, twins, ran):
@@ -209,3 +129,27 @@ def test_all_else_works_without_langchain():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "ToolSearchNode MCPServers\n"
     assert "langchain-toolsearch[langchain]" in done.stderr
+
+
+def test_without_approval_a_turn_has_one_step_more_than_without_us(agent, ran):
+    def steps(graph):
+        chunks = graph.stream({"messages": "Hi."}, stream_mode="updates")
+        return [name for chunk in chunks for name in chunk]
+
+    tool, guard = make("look"), HumanInTheLoopMiddleware({"look": False, "wipe": True})
+    replies = [call("look"), "ok"]
+    plain = create_agent(ScriptedModel(replies=replies), [tool], middleware=[guard])
+    ours = agent(by_keyword([tool], always="look"), replies, after=[guard], checkpointer=None)
+    assert len(steps(ours.graph)) == len(steps(plain)) + 2
+
+
+def test_a_subclass_keeps_its_name_and_its_hooks_with_approval(twins, ran):
+    class Mine(ToolIndexMiddleware):
+        def after_model(self, state, runtime):
+            ran.append("mine")
+            return super().after_model(state, runtime)
+
+    mine = Mine(by_keyword(twins, always="wipe", needs_approval=lambda tool, runtime: True))
+    graph = create_agent(ScriptedModel(replies=[call("wipe")]), middleware=[mine])
+    assert graph.invoke({"messages": "Hi."})["__interrupt__"] and ran == ["mine"]
+    assert isinstance(mine, Mine) and "Mine.after_model" in graph.nodes

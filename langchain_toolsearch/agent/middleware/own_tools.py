@@ -1,0 +1,60 @@
+"""`allow` and `needs_approval` for tools that the agent was given, and the index also knows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from langchain_core.tools import BaseTool
+
+from ...index.documents import may_be_same_tool, same_tool
+from ...tools.binding import Binding
+from ...tools.origins import origin
+from ..options import Options
+from ..thread_tools import ThreadTools
+
+AnyTool = BaseTool | dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Covered:
+    """One of the agent's own tools that is not the index's object, yet is the same tool.
+
+    The agent's object is what runs: a second instance may be set up for another account.
+    """
+
+    faces: Sequence[BaseTool]
+    """What the policies are asked about. The strictest answer counts."""
+
+    @classmethod
+    def of(cls, tool: AnyTool | None, search: Options) -> Self | None:
+        if not isinstance(tool, BaseTool):
+            return None
+        known = [each.tool for each in search.index.catalog.namesakes(origin(tool).name)]
+        known += [binding.source for binding in search.always.values() if binding]
+        faces = [each for each in known if may_be_same_tool(each, tool)]
+        if search.index.has_held(tool) or origin(tool) in map(origin, faces):
+            faces.append(tool)
+        return cls(faces) if faces else None
+
+    def version(self, tools: ThreadTools) -> str | None:
+        """A digest of its definitions, or None if this user may not see it."""
+        if not all(map(tools.allows, self.faces)):
+            return None
+        return " ".join(sorted({Binding(face.name, face).digest for face in self.faces}))
+
+    def is_gated(self, tools: ThreadTools) -> bool:
+        return any(map(tools.is_gated, self.faces))
+
+
+def is_shared(tool: AnyTool, search: Options) -> bool:
+    """Whether we hold this very tool, and so can bind and run it as an `always` tool."""
+    if not isinstance(tool, BaseTool):
+        return False
+    own = search.always.get(tool.name)
+    return same_tool(own.source, tool) if own else search.is_indexed(tool)
+
+
+def name_of(tool: AnyTool) -> str:
+    if isinstance(tool, BaseTool):
+        return tool.name
+    return str(tool.get("function", tool).get("name", ""))

@@ -1,0 +1,51 @@
+"""Surviving a fork, as under gunicorn's `preload`, where only the forking thread lives on."""
+
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+_repairs: weakref.WeakKeyDictionary[Any, Callable[[Any], object]] = weakref.WeakKeyDictionary()
+_engine_lost = False
+
+NO_FORK = threading.RLock()
+"""A fork waits for this, so that a child never starts from half a change."""
+
+
+def repaired_in_child(thing: _T, repair: Callable[[_T], object]) -> _T:
+    """Have `repair(thing)` called in each forked child, for as long as `thing` lives."""
+    _repairs[thing] = repair
+    return thing
+
+
+def new_lock() -> threading.Lock:
+    """A lock that a child finds open, whichever thread held it in the parent."""
+    return repaired_in_child(
+        threading.Lock(), lambda lock: lock.release() if lock.locked() else None
+    )
+
+
+def is_chroma_engine_lost() -> bool:
+    """Whether Chroma's embedded engine would hang here.
+
+    It shares one pool of threads per process, so after a fork even a new engine waits for ever.
+    """
+    return _engine_lost
+
+
+def _in_child() -> None:
+    global _engine_lost
+    _engine_lost = "chromadb.api.rust" in sys.modules
+    NO_FORK.release()
+    for thing, repair in list(_repairs.items()):
+        repair(thing)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=NO_FORK.acquire, after_in_parent=NO_FORK.release, after_in_child=_in_child
+    )

@@ -1,0 +1,125 @@
+"""Changing a Chroma folder all at once or not at all.
+
+Chroma rewrites its graph files in place and does not notice a write that fell short, so a kill or
+a full disk would leave a folder that it cannot open. Even reading writes to it. So Chroma only
+ever sees a copy. A changed copy is renamed to `toolsearch.ready`, which is the moment at which
+the change counts, and its files then replace the old ones.
+"""
+
+import os
+import re
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from filelock import FileLock
+
+_DRAFT = "toolsearch.draft"
+_READY = "toolsearch.ready"
+_LOCK = "toolsearch.lock"
+_DATABASE = "chroma.sqlite3"
+_JOURNALS = f"{_DATABASE}-*"
+_SEGMENT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+@contextmanager
+def snapshot(folder: Path) -> Iterator[Path]:
+    """A copy to read, which needs neither room in the folder nor the right to write to it."""
+    with tempfile.TemporaryDirectory(prefix="toolsearch-") as copy:
+        with _locked(folder) if os.access(folder, os.W_OK) else nullcontext():
+            files = _files(folder)
+            if (folder / _READY).exists():
+                files = {n: f for n, f in files.items() if not f.match(_JOURNALS)}
+            _copy(files | _files(folder / _READY), Path(copy))
+        yield Path(copy)
+
+
+@contextmanager
+def transaction(folder: Path) -> Iterator[Path]:
+    """A copy to change. It takes the folder's place if the block ends without an error."""
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / _DRAFT
+    with _locked(folder):
+        _finish(folder)
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            draft.mkdir()
+            _copy(_files(folder), draft)
+            yield draft
+            for path in [*draft.rglob("*"), draft]:
+                _flush(path)
+            draft.rename(folder / _READY)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        _flush(folder)
+        _finish(folder)
+
+
+def _finish(folder: Path) -> None:
+    """Move a ready copy into place. After a kill, the next writer goes on where this stopped."""
+    ready = folder / _READY
+    if not ready.exists():
+        return
+    files = _files(ready)
+    # An old journal would be rolled back into the new database.
+    for journal in folder.glob(_JOURNALS):
+        journal.unlink()
+    for name, file in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        file.replace(folder / name)
+    for parent in {(folder / name).parent for name in files}:
+        _flush(parent)
+    shutil.rmtree(ready)
+
+
+def _files(folder: Path) -> dict[Path, Path]:
+    """Chroma's files by their relative path. Anything else in the folder is not ours."""
+    segments = [each for each in folder.glob("*") if _SEGMENT.fullmatch(each.name)]
+    files = [*folder.glob(f"{_DATABASE}*"), *(f for each in segments for f in each.glob("*"))]
+    return {file.relative_to(folder): file for file in files if file.is_file()}
+
+
+def _copy(files: dict[Path, Path], target: Path) -> None:
+    for name, file in files.items():
+        (target / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(file, target / name)
+        (target / name).chmod(file.stat().st_mode | 0o600)
+    expose_damage(target)
+
+
+def expose_damage(copy: Path) -> None:
+    """Chroma crashes the process on a graph that was cut short. Make it report an error instead."""
+    for contents in copy.glob("*/index_metadata.pickle"):
+        if _is_cut_short(contents.parent):
+            contents.write_bytes(b"")
+
+
+def _is_cut_short(segment: Path) -> bool:
+    """Whether hnswlib's files hold fewer records than their header counts."""
+    try:
+        *_, records, size = struct.unpack_from("<iQQQQ", (segment / "header.bin").read_bytes())
+        if (segment / "data_level0.bin").stat().st_size < records * size:
+            return True
+        links, end = (segment / "link_lists.bin").read_bytes(), 0
+        for _ in range(records):
+            end += 4 + struct.unpack_from("<I", links, end)[0]
+        return end > len(links) or (segment / "length.bin").stat().st_size < records * 4
+    except (FileNotFoundError, struct.error):
+        return True
+
+
+def _locked(folder: Path) -> AbstractContextManager[object]:
+    return FileLock(folder / _LOCK)
+
+
+def _flush(path: Path) -> None:
+    # Windows can neither open a folder nor flush a file that is open for reading.
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,68 @@
+import json
+
+import pytest
+
+from langchain_toolsearch import IndexUnavailableError, ToolIndex
+
+from ...samples import Watched, everyday, found, make, written
+
+QUERY = "mail my boss"
+
+
+def test_workers_share_vectors_and_return_only_their_own_tools(chroma):
+    crowd = [make(f"mailer_{n}", "Mail my boss.") for n in range(200)]
+    first = ToolIndex(everyday() + crowd, client=chroma.client(), strategy="vector")
+    model = Watched()
+    second = ToolIndex(everyday(), client=chroma.client(), strategy="vector", embeddings=model)
+    assert model.documents == []
+    first.remove(["send_email"])
+    assert found(second, QUERY) == found(ToolIndex(everyday(), strategy="vector"), QUERY)
+    assert found(second, QUERY)[0] == "send_email"
+
+
+@pytest.mark.parametrize("upheaval", ["prune", "delete"])
+def test_a_worker_puts_back_what_another_took_away(chroma, upheaval):
+    model, others = Watched(), written("other", 1)
+    worker = ToolIndex(
+        everyday() + others, client=chroma.client(), strategy="vector", embeddings=model
+    )
+    model.documents.clear()
+    if upheaval == "prune":
+        assert ToolIndex(others, client=chroma.client()).prune() == 25
+    else:
+        chroma.client().delete_collection("tools")
+    assert found(worker, QUERY)[0] == "send_email" and model.documents == []
+    assert chroma.client().get_collection("tools").count() == 125
+
+
+def test_a_chroma_outage_is_a_clear_error_and_passes(chroma):
+    index = ToolIndex(everyday(), client=chroma.client())
+    chroma.stop()
+    for action in (lambda: index.search(QUERY), lambda: index.add([make("new")])):
+        with pytest.raises(IndexUnavailableError, match="Chroma failed"):
+            action()
+    chroma.start()
+    index.add([make("newer")])
+    assert found(index, QUERY)[0] == "send_email" and "new" not in index
+
+
+def test_the_quotas_of_chroma_cloud_are_kept(chroma, monkeypatch):
+    client, sizes = chroma.client(), []
+    session = client._server._session
+    send = session.request
+
+    def measured(method, url, **options):
+        body = json.loads(options.get("content") or options.get("data") or "{}")
+        metadata = body.get("metadata") or body.get("new_metadata") or {}
+        assert len(metadata) <= 16 and all(len(str(v).encode()) <= 256 for v in metadata.values())
+        sizes.append(len(body.get("ids") or ()) or body.get("limit") or body.get("n_results") or 0)
+        return send(method, url, **options)
+
+    monkeypatch.setattr(session, "request", measured)
+    model = Watched(lambda vector: vector * 4)
+    model.model = "模型" * 200
+    for _ in range(2):
+        index = ToolIndex(everyday() + written("t", 7), client=client, embeddings=model)
+    assert found(index, QUERY, k=200)[0] == found(index, QUERY, k=70)[0] == "send_email"
+    assert ToolIndex(everyday(), client=client, embeddings=model).prune() == 700
+    assert max(sizes) == 300 and len(model.documents) == 725
