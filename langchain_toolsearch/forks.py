@@ -1,5 +1,6 @@
 """Surviving a fork, as under gunicorn's `preload`, where only the forking thread lives on."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -27,6 +28,11 @@ def new_lock() -> threading.Lock:
     return repaired_in_child(
         threading.Lock(), lambda lock: lock.release() if lock.locked() else None
     )
+
+
+def never_free(holder: object) -> None:
+    """For a child: stopping Chroma's engine, even at exit, would wait for the parent's threads."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
 
 def is_chroma_engine_lost() -> bool:

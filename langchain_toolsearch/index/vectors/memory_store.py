@@ -1,6 +1,5 @@
 """The default store: a Chroma collection of the index's own, in memory."""
 
-import ctypes
 import uuid
 import weakref
 from collections.abc import Collection as Several
@@ -11,7 +10,7 @@ from chromadb.api import ServerAPI
 from chromadb.api.models.Collection import Collection
 from chromadb.config import System
 
-from ...forks import is_chroma_engine_lost, new_lock, repaired_in_child
+from ...forks import is_chroma_engine_lost, never_free, new_lock, repaired_in_child
 from . import chroma
 from .embedder import Vectors
 from .matrix import HeldVectors
@@ -88,8 +87,7 @@ class _Engine:
         model = api.create_collection(f"tools-{uuid.uuid4().hex}", configuration=chroma.GRAPH)
         self.collection = Collection(api, model, embedding_function=None)
         self.ids: set[str] = set()
-        # Stopping it in a child, even at exit, would wait for threads that only the parent has.
-        repaired_in_child(self, lambda each: ctypes.pythonapi.Py_IncRef(ctypes.py_object(each)))
+        repaired_in_child(self, never_free)
 
     def add(self, vectors: Mapping[str, Vectors]) -> None:
         with chroma.reported():

@@ -9,7 +9,7 @@ from chromadb.api import ClientAPI
 from chromadb.api.models.Collection import Collection
 
 from ...errors import IndexUnavailableError
-from ...forks import is_chroma_engine_lost, repaired_in_child
+from ...forks import is_chroma_engine_lost, never_free, repaired_in_child
 from . import chroma
 from .embedder import Vectors
 from .matrix import HeldVectors
@@ -86,6 +86,7 @@ class SharedStore:
     def _disconnect(self) -> None:
         """On the parent's sockets, workers would read each other's answers."""
         self._client = None
+        never_free(self._given)
 
     def _is_lost(self) -> bool:
         return is_chroma_engine_lost() and "rust" in self._given.get_settings().chroma_api_impl
