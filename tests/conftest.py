@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from functools import partial
@@ -103,3 +104,11 @@ def twins(ran):
         make("wipe", server="a", ran=ran),
         make("alt_1_wipe", server="b", original="wipe", ran=ran),
     ]
+
+
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -205,7 +205,7 @@ def test_a_strategy_that_fails_to_update_leaves_the_index_as_it_was():
     assert found(index, "?") == ["a", "b", "c"]
 
 
-def test_ctrl_c_in_the_middle_of_a_change_lets_it_finish():
+def test_ctrl_c_in_the_middle_of_a_change_lets_it_finish(ctrl_c):
     def press():
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         time.sleep(0.1)
