@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ["quality", "models", "speed", "scale", "tokens", "servers"]
+PARTS = ["quality", "models", "speed", "scale", "tokens", "cost", "servers"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
@@ -21,7 +21,11 @@ if options.only:
     from .common import read_sets
 
     logging.getLogger("langchain_toolsearch.tools.resolver").setLevel(logging.ERROR)
-    import_module(f"benchmarks.{options.only}").run(read_sets(options.data), options.plot)
+    sets = read_sets(options.data)
+    # `azure` stands beside the four sets, and in no mean or mixture.
+    if options.only not in ("quality", "cost"):
+        sets = [each for each in sets if each.name != "azure"]
+    import_module(f"benchmarks.{options.only}").run(sets, options.plot)
 else:
     # A process each, so that no part's memory or threads show in another's figures.
     command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--only"]

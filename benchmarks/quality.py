@@ -13,12 +13,15 @@ from .common import Remembered, scores, searcher, table
 CUTS = [0, 0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.8, 0.9]
 
 
-def compare(title, sets, contenders):
+def compare(title, sets, contenders, beside=()):
     rows = []
     for name, build in contenders.items():
         by_set = [scores(each.cases, build(each.tools)) for each in sets]
-        rows.append([name, *by_set, tuple(map(fmean, zip(*by_set, strict=True)))])
-    table(title, ["hit@1 / recall@5", *(each.name for each in sets), "mean"], rows)
+        mean = tuple(map(fmean, zip(*by_set, strict=True)))
+        rows.append(
+            [name, *(scores(each.cases, build(each.tools)) for each in beside), *by_set, mean]
+        )
+    table(title, ["hit@1 / recall@5", *(each.name for each in [*beside, *sets]), "mean"], rows)
     return rows
 
 
@@ -47,6 +50,8 @@ def cut_curve(sets, strategy, model):
 
 def run(sets, plot):
     model = Remembered(LocalEmbeddings())
+    beside = [each for each in sets if each.name == "azure"]
+    sets = [each for each in sets if each.name != "azure"]
     rows = compare(
         "Quality",
         sets,
@@ -59,6 +64,7 @@ def run(sets, plot):
             "ours, vector": ours("vector", model),
             "ours, hybrid (default)": ours("hybrid", model),
         },
+        beside,
     )
     curves = {name: cut_curve(sets, name, model) for name in ("hybrid", "vector", "keyword")}
     table(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .agent.graph import create_search_agent as create_search_agent
     from .agent.middleware.hooks import ToolIndexMiddleware as ToolIndexMiddleware
+    from .agent.model_node import SearchModelNode as SearchModelNode
     from .agent.node import ToolSearchNode as ToolSearchNode
     from .agent.searchable import ToolSearch as ToolSearch
     from .agent.state import LoadedTools as LoadedTools
@@ -44,6 +45,7 @@ _MODULES = {
     "Origin": "tools.origins",
     "QueryError": "errors",
     "Scope": "index.catalog",
+    "SearchModelNode": "agent.model_node",
     "SearchState": "agent.state",
     "StoredDataError": "errors",
     "Strategy": "index.strategies.base",

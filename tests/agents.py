@@ -11,6 +11,7 @@ from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, interrupt
 
 from langchain_toolsearch import (
+    SearchModelNode,
     SearchState,
     ToolIndex,
     ToolIndexMiddleware,
@@ -42,6 +43,16 @@ def with_middleware(model, search, before=(), after=(), **options):
     return create_agent(model, middleware=middleware, **options)
 
 
+def with_both_nodes(model, search, checkpointer=None, store=None, **options):
+    builder = StateGraph(SearchState).add_edge(START, "model").add_edge("tools", "model")
+    builder.add_node("model", SearchModelNode(model, search, **options))
+    builder.add_node("tools", ToolSearchNode(search))
+    builder.add_conditional_edges("model", tools_condition)
+    return builder.compile(checkpointer=checkpointer, store=store)
+
+
+# The ways in that see the model. `own_graph` calls it itself, with `tools_for`.
+SEEING = {"nodes": with_both_nodes, "agent": create_search_agent, "middleware": with_middleware}
 BUILDERS = {"node": own_graph, "agent": create_search_agent, "middleware": with_middleware}
 
 
@@ -59,13 +70,13 @@ def by_keyword(tools, **options):
 
 
 class Driver:
-    """A graph with a scripted model."""
+    """A graph with a model, or with the replies of a scripted one."""
 
     def __init__(self, kind, mode, search, replies, **options):
         self.kind, self._mode = kind, mode
-        self.model = ScriptedModel(replies=replies)
+        self.model = ScriptedModel(replies=replies) if isinstance(replies, list) else replies
         options.setdefault("checkpointer", InMemorySaver())
-        self.graph = BUILDERS[kind](self.model, search, **options)
+        self.graph = (BUILDERS | SEEING)[kind](self.model, search, **options)
         self.output = {}
 
     def run(self, start=..., thread="1", **options):

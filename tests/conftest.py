@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from .agents import BUILDERS, Driver
+from .agents import BUILDERS, SEEING, Driver
 from .samples import make
 from .servers import RawServer, SdkServer, eventually, free_port, is_listening, running_servers
 
@@ -24,6 +24,11 @@ def mode(request):
 
 @pytest.fixture(params=BUILDERS)
 def drive(request, mode):
+    return partial(Driver, request.param, mode)
+
+
+@pytest.fixture(params=SEEING)
+def seeing(request, mode):
     return partial(Driver, request.param, mode)
 
 

@@ -37,6 +37,7 @@ _KEYS = st.sampled_from(["a", "b", "title"])
 _PLAIN = {
     "type": _TYPES | st.lists(_TYPES, min_size=1, max_size=3, unique=True),
     "enum": st.lists(st.sampled_from(["x", "y", "", 1, None]), min_size=1, max_size=2),
+    "minimum": st.integers(0, 1),
     "required": st.lists(_KEYS, max_size=2, unique=True),
 }
 
@@ -45,7 +46,9 @@ def _nested(children):
     several = st.lists(children, min_size=1, max_size=2)
     keywords = {
         "properties": st.dictionaries(_KEYS, children, max_size=2),
+        "additionalProperties": st.just(False) | children,
         "items": children,
+        "prefixItems": several,
         "anyOf": several,
         "oneOf": several,
         "allOf": several,

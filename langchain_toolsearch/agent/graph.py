@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, SystemMessage
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import tools_condition
@@ -13,6 +10,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from .calls import last_ai_message, returns_directly
+from .model_node import Model, Prompt, SearchModelNode
 from .node import ToolSearchNode
 from .searchable import Searchable, as_search
 from .state import KEY, SearchState, field_of
@@ -20,11 +18,11 @@ from .thread_tools import ThreadTools
 
 
 def create_search_agent(
-    model: BaseChatModel,
+    model: Model,
     search: Searchable,
     *,
     checkpointer: Checkpointer = None,
-    system_prompt: str | SystemMessage | None = None,
+    system_prompt: Prompt = None,
     state_schema: type[Any] = SearchState,
     context_schema: type[Any] | None = None,
     store: BaseStore | None = None,
@@ -32,33 +30,16 @@ def create_search_agent(
     """Build an agent that searches for its tools.
 
     Args:
-        model: A chat model that can call tools.
+        model: A chat model that can call tools, or a function of state and runtime that gives one.
         search: A `ToolSearch`, a `ToolIndex` or a list of tools.
         checkpointer: Keeps threads, and what they have loaded, between runs.
-        system_prompt: Put before the messages of every request.
+        system_prompt: Put before the messages of every request. It may be such a function too.
         state_schema: A schema with `messages` and `loaded_tools`.
         context_schema: The type of `runtime.context`.
         store: Becomes `runtime.store`.
     """
-    if not hasattr(model, "bind_tools"):
-        raise TypeError(
-            f"model must be a chat model object, not a {type(model).__name__}. "
-            'Make one with init_chat_model("provider:name") or the provider\'s class.'
-        )
     tool_search = as_search(search)
-    prompt = [SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt]
-
-    def request(state: Any) -> tuple[Runnable[Any, Any], list[BaseMessage]]:
-        bound = model.bind_tools(tool_search.tools_for(state, get_runtime()))
-        return bound, [*filter(None, prompt), *field_of(state, "messages")]
-
-    def call_model(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        bound, messages = request(state)
-        return {"messages": [bound.invoke(messages, config)]}
-
-    async def acall_model(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        bound, messages = request(state)
-        return {"messages": [await bound.ainvoke(messages, config)]}
+    model_node = SearchModelNode(model, tool_search, system_prompt=system_prompt)
 
     def after_tools(state: Any) -> str:
         messages = field_of(state, "messages")
@@ -71,7 +52,7 @@ def create_search_agent(
         raise ValueError(
             f"state_schema has no {KEY!r} key. Subclass SearchState, or add `{KEY}: LoadedTools`."
         )
-    builder.add_node("model", RunnableLambda(call_model, acall_model))
+    builder.add_node("model", model_node)
     builder.add_node("tools", ToolSearchNode(tool_search))
     builder.add_edge(START, "model")
     builder.add_conditional_edges("model", tools_condition)

@@ -12,10 +12,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Send
 
+from ..tools.results import without_media
 from ..tools.valid_names import CALL_TOOL
 from .approval import Review, Verdict
-from .calls import last_ai_message, with_edits
+from .calls import Call, for_the_model, last_ai_message, with_edits, with_unreadable_calls
 from .checkpointed import Job, arun_all, run_all
+from .loading.choice import media_of_author
 from .search_tool import SearchTurn
 from .searchable import Searchable, ToolSearch, as_search
 from .spent_answers import aanswer_used_once, answer_used_once
@@ -67,9 +69,12 @@ class _Step:
                 f"ToolSearchNode found no AI message under {self._key!r}. Give it the whole graph "
                 "state, after the model node, and set messages_key= if your key differs."
             )
-        self._message = message
+        self._message = with_unreadable_calls(message)
+        self._is_mended = self._message is not message
+        message = self._message
         self._tools = tools = ThreadTools(search, state, get_runtime())
-        calls = tools.resolve(tools.unwrap(message.tool_calls))
+        self._made = tools.unwrap(message.tool_calls)
+        calls = tools.resolve(self._made)
         gated = tools.needs_approval if search.needs_approval else None
         self.review = Review(message, calls, gated, tools.attach)
 
@@ -123,19 +128,20 @@ class _Step:
     def _jobs(self, run: Callable[[Verdict, RunnableConfig], _T]) -> list[Job[_T]]:
         # A refused call is a job too: it may have run before the pause, and its tool gone since.
         return [
-            (verdict.call.digest(self._message.id, at), partial(run, verdict))
+            (self._made[at].digest(self._message.id, at), partial(run, verdict))
             for at, verdict in enumerate(self._verdicts)
         ]
 
     def _input(self, verdict: Verdict) -> dict[str, Any]:
         """The form in which `ToolNode` takes one call from a `Send`."""
-        call = verdict.call.as_tool_call()
+        call = verdict.call.to_run()
         return {"__type": "tool_call_with_context", "tool_call": call, "state": self._state}
 
     def _outcome(self, verdict: Verdict, output: Any) -> _Outcome:
         parts: list[Any] = []
         for each in output if isinstance(output, list) else [output]:
             parts += each[self._key] if isinstance(each, dict) else [each]
+        parts = [self._sendable(part, verdict.call) for part in parts]
         if verdict.call.dispatched:
             # Gemini pairs a result with its call by name, and the model called `call_tool`.
             commands = (part for part in parts if isinstance(part, Command))
@@ -146,11 +152,19 @@ class _Step:
         loaded = self._turn.update(verdict.call) if verdict.call.is_search else None
         return {"parts": parts, "loaded": loaded}
 
+    def _sendable(self, part: Any, call: Call) -> Any:
+        tool = call.binding.source if call.binding else None
+        part = for_the_model(part, tool, self._tools.search.max_result)
+        # A graph that uses `tools_for` sends its history as it is, to whoever made this call.
+        media = media_of_author(self._message)
+        is_result = isinstance(part, ToolMessage)
+        return without_media(part, media) if is_result and media is not None else part
+
     def _edited(self) -> list[AIMessage]:
         """The model's message with a reviewer's edits, so that the history shows what ran."""
         calls = [verdict.call for verdict in self._verdicts]
         edited = [verdict.call for verdict in self._verdicts if verdict.edited]
-        return [with_edits(self._message, calls, edited)] if edited else []
+        return [with_edits(self._message, calls, edited)] if edited or self._is_mended else []
 
 
 def _with_one_handoff(commands: list[Command[Any]]) -> list[Command[Any]]:

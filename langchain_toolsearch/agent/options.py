@@ -7,13 +7,17 @@ from typing import Any, Literal
 from langchain_core.tools import BaseTool
 
 from ..index.documents import Document, ToolLike, as_tool, same_tool
+from ..index.strategies.regex import RegexStrategy
 from ..index.tool_index import ToolIndex
 from ..tools.binding import Binding
 from ..tools.origins import origin
+from ..tools.results import MAX_RESULT
+from .loading.choice import BIND, NAMED
 
 logger = logging.getLogger(__name__)
 
 MAX_BOUND = 128
+_LEAST_RESULT = 200
 
 Policy = Callable[[BaseTool, Any], bool]
 """A question about a tool, asked with LangGraph's runtime."""
@@ -31,10 +35,16 @@ class Options:
         max_tokens: int | None = None,
         allow: Policy | None = None,
         needs_approval: Policy | None = None,
-        loading: Literal["bind", "dispatch"] = "bind",
+        loading: Literal["auto", "bind", "dispatch"] = "auto",
+        prefetch: int = 0,
+        max_result: int | None = MAX_RESULT,
     ) -> None:
-        if loading not in ("bind", "dispatch"):
-            raise ValueError(f'loading must be "bind" or "dispatch", not {loading!r}.')
+        if loading not in NAMED:
+            raise ValueError(f'loading must be "auto", "bind" or "dispatch", not {loading!r}.')
+        if isinstance(prefetch, bool) or prefetch < 0:
+            raise ValueError(f"prefetch is a number of tools, such as 5, and not {prefetch!r}.")
+        if max_result is not None and max_result < _LEAST_RESULT:
+            raise ValueError(f"max_result is in characters, and at least {_LEAST_RESULT}.")
         if max_loaded < 1 or (max_tokens is not None and max_tokens < 1):
             raise ValueError("max_loaded and max_tokens must be at least 1.")
         self.index = index if isinstance(index, ToolIndex) else ToolIndex(index)
@@ -43,6 +53,14 @@ class Options:
         self.allow = allow
         self.needs_approval = needs_approval
         self.loading = loading
+        self.chosen_way = NAMED[loading]
+        """None if it goes by the model."""
+        self.plain_way = self.chosen_way or BIND
+        """For where the model is not known: `tools_for`, and the reply to a search."""
+        if prefetch and isinstance(self.index.strategy, RegexStrategy):
+            raise ValueError("A user's message is no pattern, so prefetch needs another strategy.")
+        self.prefetch = prefetch
+        self.max_result = max_result
         self._held_back: set[str] = set()
         self.always = self._checked_always(always)
 

@@ -15,8 +15,9 @@ SEARCH_SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
         "query": {"type": "string"},
-        "max_results": {"type": "integer", "default": 5},
-        "server": {"type": "string", "description": "Optional: only this server."},
+        # They take null, or OpenAI's strict mode would make the model fill them in.
+        "max_results": {"type": ["integer", "null"], "description": "Default: 5."},
+        "server": {"type": ["string", "null"], "description": "Optional: only this server."},
     },
     "required": ["query"],
 }
@@ -53,7 +54,15 @@ NOT_OFFERED = "{name} was not available when you called it, so it did not run. T
 HELD_BACK = (
     "{name} could mean {choices}, so it did not run. Call {search} with the one that you mean."
 )
-BAD_DISPATCH = f"{CALL_TOOL} takes `name`, a tool's name, and `arguments`, a JSON object."
+BAD_DISPATCH = (
+    f"Nothing ran. {CALL_TOOL} takes only `name`, a tool's name, and `arguments`, a JSON object "
+    f"with all of that tool's arguments. Call {SEARCH_TOOL} if you have no tool yet."
+)
+UNREADABLE = (
+    "The arguments for {name} were not a whole, valid JSON object, so it did not run. "
+    "Call it again, with shorter ones if they were cut off."
+)
+READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 
 
 def say(template: str, *names: str, choices: Sequence[str] = ()) -> str:
@@ -82,24 +91,18 @@ def unknown_server(server: str, servers: Sequence[str]) -> str:
     return f"There is no server {_shorten(server, _QUOTED_LENGTH)}. Leave out `server`{others}."
 
 
-def found(new: Sequence[Binding], ready: Sequence[Binding], changed: Sequence[Binding]) -> str:
-    """The reply to a search whose hits the next request binds."""
+def found(new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
+    """For hits whose definitions come with the next request."""
     lines = [f"- {binding.name}: {_summary(binding.tool.description)}" for binding in new]
     if new:
         lines.insert(0, "Loaded. Call the one that fits:")
     if ready:
         lines.append(f"Already loaded and ready to call: {', '.join(b.name for b in ready)}.")
-    return "\n".join(lines + _changes(changed))
-
-
-def found_for_dispatch(bindings: Sequence[Binding], changed: Sequence[Binding]) -> str:
-    """Schemas come with every reply, since a summary may have removed the last one."""
-    lines = [compact(definition(binding.tool)) for binding in bindings]
-    return "\n".join([f"Ready to call with {CALL_TOOL}:", *lines, *_changes(changed)])
+    return lines
 
 
 def bad_arguments(binding: Binding, problem: str) -> str:
-    schema = compact(definition(binding.tool)["parameters"])
+    schema = compact(definition(binding.shown)["parameters"])
     return f"{binding.name} did not run: {_shorten(problem, 300)}. Its schema is {schema}"
 
 
@@ -108,7 +111,7 @@ def rejected(name: str, reason: str | None) -> str:
     return f"The user rejected this call, so {name} did not run.{because}"
 
 
-def _changes(bindings: Sequence[Binding]) -> list[str]:
+def changes(bindings: Sequence[Binding]) -> list[str]:
     return [
         f"Note: {binding.name} is not the tool that had this name earlier; it now comes from "
         f"{binding.origin[0] or 'this application'}."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 from langchain_core.callbacks import dispatch_custom_event
+from langchain_core.runnables import ensure_config
 from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException
 from pydantic import BaseModel, BeforeValidator
 
@@ -66,6 +67,22 @@ class SearchTurn:
         # Small models make up a server when there is none to choose.
         server = server if server and self._tools.search.index.catalog.by_server else None
         hits = self._hits(query, max_results, server)
+        bindings, kept, report = self._load(query, server, hits, position)
+        return self._reply(bindings, kept, server), report
+
+    def prefetch(self, query: str, count: int) -> list[Binding]:
+        """The tools to load for a user's message. A weak match is left to the model to ask for."""
+        tools, index = self._tools, self._tools.search.index
+        hits = index.search(query, count, allow=tools.allows if tools.search.allow else None)
+        doubt = index.strategy.doubt
+        if hits and doubt and hits[0].score < doubt:
+            hits = [hit for hit in hits if hit.exact]
+        return self._load(query, None, strong(hits, index.strategy), 0, prefetch=True)[1]
+
+    def _load(
+        self, query: str, server: str | None, hits: list[Hit], position: int, **more: bool
+    ) -> tuple[list[Binding], list[Binding], dict[str, Any]]:
+        """The hits, those of them that there is room for, and the report for traces."""
         bindings = [self._tools.binding_for(hit.tool) for hit in hits]
         kept = self._fitting(bindings, position)
         self._found.setdefault(position, []).extend(kept)
@@ -81,9 +98,12 @@ class SearchTurn:
                 }
                 for hit, binding in zip(hits, bindings, strict=True)
             ],
+            **more,
         }
-        dispatch_custom_event(EVENT, report)
-        return self._reply(bindings, kept, server), report
+        # `tools_for` may be called outside any run.
+        if ensure_config().get("callbacks"):
+            dispatch_custom_event(EVENT, report)
+        return bindings, kept, report
 
     def _hits(self, query: str, max_results: int, server: str | None) -> list[Hit]:
         tools, index = self._tools, self._tools.search.index
@@ -125,11 +145,8 @@ class SearchTurn:
             return prompts.nothing_found(search.index.strategy.hint, server)
         changed = [binding for binding in kept if tools.has_changed(binding)]
         ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
-        lines = []
-        if kept and search.loading == "dispatch":
-            lines.append(prompts.found_for_dispatch(kept, changed))
-        elif kept:
-            lines.append(prompts.found([b for b in kept if b not in ready], ready, changed))
+        new = [binding for binding in kept if binding not in ready]
+        lines = [*search.plain_way.reply(new, ready), *prompts.changes(changed)] if kept else []
         left = [binding for binding in bindings if binding not in kept]
         large = [b.name for b in left if search.max_tokens and b.tokens > search.max_tokens]
         if large:

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
+from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
 from ..index.tool_index import ToolIndex
 from .options import Options
-from .state import updated, write_loaded
+from .request import with_prefetch
+from .state import field_of, updated, write_loaded
 from .thread_tools import ThreadTools
 
 
@@ -22,19 +24,31 @@ class ToolSearch(Options):
         max_tokens: The most tokens, estimated, that their definitions may add up to.
         allow: `allow(tool, runtime)`. False hides the tool from search, binding and calling.
         needs_approval: `needs_approval(tool, runtime)`. True pauses its calls for a person.
-        loading: "bind" adds found tools to the request. "dispatch" keeps the request's tools
-            fixed: schemas come in the search reply, and calls go through `call_tool`.
+        loading: How found tools reach the model. "auto" picks the best way for the model in use.
+            "bind" adds them to the request's tools. "dispatch" gives their schemas as text, and
+            calls go through `call_tool`.
+        prefetch: The most tools to load for a user's message before the model is called.
+        max_result: The most characters of a server's result that the model is sent.
     """
 
     def tools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
         """The tools to bind for this thread's next model call.
 
-        Call it in the node that calls the model, where it also records what was offered.
+        Call it in the node that calls the model, where it also records what was offered. It
+        cannot see the model, so "auto" means "bind" here. `SearchModelNode` can.
         """
         tools = ThreadTools(self, state, runtime)
+        if self.prefetch:
+            messages = field_of(state, "messages")
+            if messages is None or not self.plain_way.binds_loaded:
+                raise ValueError(
+                    'With tools_for, prefetch needs a "messages" key and tools that are bound. '
+                    "Call the model through SearchModelNode."
+                )
+            tools = with_prefetch(tools, convert_to_messages(messages))
         if tools.is_offer_new:
-            write_loaded(updated(state, tools.offer()))
-        return tools.bound()
+            write_loaded(updated(state, tools.record()))
+        return self.plain_way.plain(tools.offer())
 
 
 Searchable = ToolSearch | ToolIndex | Iterable[ToolLike]

@@ -8,15 +8,17 @@ from itertools import islice
 from typing import Any
 
 from langchain_core.messages import ToolCall
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool
 
-from ..tools.arguments import schema_problem
 from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
 from . import prompts
 from .calls import Call
+from .loading.base import Offer
+from .loading.choice import BIND
 from .options import MAX_BOUND, Options, Policy
-from .state import FORMAT, Entry, read_loaded, within
+from .placeholders import placeholder
+from .state import FORMAT, KEY, Entry, merge_loaded, read_loaded, within
 
 MAX_TOPICS = 10
 
@@ -42,7 +44,9 @@ class ThreadTools:
     ) -> None:
         self.search = search
         self.others = others
+        self._shared = shared
         self._runtime = runtime
+        self._prefetched: list[Entry] = []
         self._documents = search.index.catalog.by_name
         self._state = read_loaded(state)
         self._entries: dict[str, Entry] = {e["name"]: e for e in self._state.get("tools", ())}
@@ -52,18 +56,26 @@ class ThreadTools:
         self._always_sources: dict[str, BaseTool] = {}
         self.always: dict[str, Binding] = {}
         self._bind_always(shared)
-        own = 2 if search.loading == "dispatch" else 1
-        free = max(MAX_BOUND - own - len(self.always) - len(others), 0)
-        self.max_loaded = search.max_loaded if own == 2 else min(search.max_loaded, free)
+        free = max(MAX_BOUND - 1 - len(self.always) - len(others), 0)
+        is_capped = search.plain_way.binds_loaded
+        self.max_loaded = min(search.max_loaded, free) if is_capped else search.max_loaded
         self.loaded = self._bind_loaded()
 
-    def bound(self) -> list[BaseTool]:
-        always = [binding.tool for binding in self.always.values()]
+    def offer(self, also: Sequence[BaseTool] = ()) -> Offer:
+        """What the next request offers, with these standing tools of the agent's own."""
         description = prompts.search_description(*self.topics(), self.search.index.strategy.hint)
-        search = placeholder(SEARCH_TOOL, description, prompts.SEARCH_SCHEMA)
-        if self.search.loading == "dispatch":
-            return [search, DISPATCHER, *always]
-        return [search, *always, *(binding.tool for binding in self.loaded.values())]
+        return Offer(
+            placeholder(SEARCH_TOOL, description, prompts.SEARCH_SCHEMA),
+            [*also, *(binding.shown for binding in self.always.values())],
+            [binding.shown for binding in self.loaded.values()],
+        )
+
+    def after(self, update: dict[str, Any]) -> "ThreadTools":
+        """These tools with what a prefetch loaded."""
+        state = {KEY: merge_loaded(self._state, update)}
+        tools = ThreadTools(self.search, state, self._runtime, self.others, self._shared)
+        tools._prefetched = update["tools"]
+        return tools
 
     def topics(self) -> tuple[list[str], list[str]]:
         """The largest servers, then topics of local tools, that this user may see."""
@@ -89,7 +101,9 @@ class ThreadTools:
         return call.binding is not None and self.is_gated(call.binding.source)
 
     def unwrap(self, calls: Iterable[ToolCall]) -> list[Call]:
-        return [Call.of(call, dispatching=self.search.loading == "dispatch") for call in calls]
+        # With "auto", any model of the thread may have been given `call_tool`.
+        dispatching = self.search.chosen_way is not BIND and CALL_TOOL not in self.others
+        return [Call.of(call, dispatching=dispatching) for call in calls]
 
     def resolve(self, calls: Sequence[Call]) -> list[Call]:
         """Find the tool that each call of one turn meant when the model made it."""
@@ -108,9 +122,10 @@ class ThreadTools:
         if offered is not None and offered.get(name) != binding.digest:
             reason = prompts.REDEFINED if name in offered else prompts.NOT_OFFERED
             return replace(call, refusal=prompts.say(reason, name))
-        if call.dispatched and (problem := schema_problem(binding.tool, call.args)):
+        arguments = binding.as_meant(call.args)
+        if problem := binding.problem(arguments, dispatched=call.dispatched):
             return replace(call, refusal=prompts.bad_arguments(binding, problem))
-        return replace(call, binding=binding)
+        return replace(call, args=arguments, binding=binding)
 
     def knows(self, name: str) -> bool:
         return any(
@@ -139,13 +154,13 @@ class ThreadTools:
 
     @property
     def is_offer_new(self) -> bool:
-        return bool(self._changed & self.always.keys()) or (
-            self._state.get("offered") != self._digests()
-        )
+        is_unrecorded = self._prefetched or self._changed & self.always.keys()
+        return bool(is_unrecorded) or self._state.get("offered") != self._digests()
 
-    def offer(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
+    def record(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
         """The state update for a request: which tools, in which versions, the model may call."""
-        return self.update([*self.always.values(), *used]) | {"offered": self._digests()}
+        update = self.update([*self.always.values(), *used])
+        return update | {"offered": self._digests(), "tools": self._prefetched + update["tools"]}
 
     def as_offered(self) -> "ThreadTools":
         """These tools as they stand once the offer is recorded."""
@@ -259,18 +274,3 @@ class ThreadTools:
             answer.close()
             raise TypeError("allow and needs_approval must be plain functions, not async ones.")
         return bool(answer)
-
-
-def placeholder(name: str, description: str, schema: dict[str, Any]) -> StructuredTool:
-    """A tool of ours for binding. The node or the middleware supplies what it does."""
-
-    def refuse(**_: Any) -> None:
-        raise RuntimeError(
-            f"{name} runs only in ToolSearchNode or behind ToolIndexMiddleware. "
-            "Use ToolSearchNode in place of ToolNode."
-        )
-
-    return StructuredTool(name=name, description=description, args_schema=schema, func=refuse)
-
-
-DISPATCHER = placeholder(CALL_TOOL, prompts.CALL_DESCRIPTION, prompts.CALL_SCHEMA)

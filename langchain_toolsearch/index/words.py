@@ -21,6 +21,15 @@ STOP_WORDS = frozenset(
     what which who whom whose how why when where s t d ll m re ve please
     """.split()  # noqa: SIM905
 )
+# Greetings, thanks and their padding. Beside any other word they count as usual.
+_SMALL_TALK = frozenset(
+    """
+    hi hiya hello hey howdy greetings good morning afternoon evening night day today bye goodbye
+    see later soon again thanks thank thx cheers much lot many ok okay yes yeah yep no nope not
+    sure great nice cool fine perfect awesome well sorry welcome all everyone friend up going go
+    ahead meet hope help got now
+    """.split()  # noqa: SIM905
+)
 MAX_CLAUSES = 6
 
 # Thai, kana, Han and Hangul, in which spaces do not mark off stems. Each character counts as a
@@ -50,6 +59,16 @@ def pairs(words: list[str]) -> list[str]:
 def without_stop_words(text: str) -> str:
     kept = [word for word in text.split() if word.strip(".,;:!?").lower() not in STOP_WORDS]
     return " ".join(kept) or text
+
+
+def without_small_talk(text: str) -> str:
+    """The sentences that ask for something."""
+
+    def asks(sentence: str) -> bool:
+        words = _WORD.findall(sentence.casefold())
+        return any(word not in STOP_WORDS and word not in _SMALL_TALK for word in words)
+
+    return "".join(filter(asks, re.split(r"(?<=[.?!]\s)|(?<=\n)", text))).strip()
 
 
 def clauses(query: str) -> list[str]:

@@ -8,6 +8,7 @@ from mcp import McpError, types
 from pydantic import ValidationError
 
 from ..index.documents import MAX_DESCRIPTION
+from ..tools.arguments import with_valid_keys
 from ..tools.schemas import portable
 from .redaction import Secrets
 from .session import ServerError, Session
@@ -26,7 +27,7 @@ class _Page(types.PaginatedResult):
 
 class Listing(NamedTuple):
     tools: dict[str, types.Tool]
-    """By the server's name for each, with portable schemas."""
+    """By the server's name for each."""
     left_out: dict[str, str]
     """The reason, by name."""
 
@@ -99,6 +100,7 @@ def _usable(entry: object, secrets: Secrets) -> types.Tool:
     if len(tool.description or "") > MAX_DESCRIPTION - 1_000:
         raise ValueError(f"its description is over {MAX_DESCRIPTION - 1_000:,} characters")
     tool.description = secrets.hide_in(tool.description)
+    tool.inputSchema = secrets.hide_in(tool.inputSchema)
     # Twice, because the index will: the first pass may add levels and characters.
-    tool.inputSchema = portable(portable(secrets.hide_in(tool.inputSchema)))
+    portable(with_valid_keys(portable(tool.inputSchema))[0])
     return tool

@@ -4,18 +4,23 @@ import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from typing import Annotated, Any, cast
+from functools import partial
+from typing import Annotated, Any
 
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
 from langchain_mcp_adapters.interceptors import MCPToolCallRequest, ToolCallInterceptor
-from langchain_mcp_adapters.tools import convert_mcp_tool_to_langchain_tool
 from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
 from mcp import types
+from pydantic import Field
 
 from ..text import spaced
+from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
-from .arguments import for_server, with_valid_keys
+from ..tools.schemas import portable
 from .loop import LoopThread
+from .results import content_and_artifact
 from .supervisor import Server, error_result
 
 _RUNTIME = "injected_tool_runtime"
@@ -27,6 +32,9 @@ class MCPTool(StructuredTool):
     As keywords, those that a server calls `config`, `runtime` or `self` would be taken for
     LangChain's own, and silently dropped or replaced.
     """
+
+    server_schema: dict[str, Any] = Field(repr=False)
+    """What a call must satisfy. `args_schema` is its rewriting for providers."""
 
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None
@@ -42,33 +50,32 @@ def make_tool(
     loop: LoopThread,
     interceptors: Sequence[ToolCallInterceptor],
 ) -> BaseTool:
-    """The adapters run the interceptors and convert the result; the last link is ours."""
+    schema, own_keys = with_valid_keys(portable(listed.inputSchema))
 
-    async def unpack(request: MCPToolCallRequest, handler: Any) -> Any:
-        return await handler(request.override(args=for_server(request.args["all"], schema)))
-
-    async def send(request: MCPToolCallRequest, handler: Any) -> types.CallToolResult:
+    async def send(request: MCPToolCallRequest) -> Any:
         try:
-            result = await loop.run(server.call(request.name, request.args, request.headers))
+            return await loop.run(server.call(request.name, request.args, request.headers))
         except ConnectionError as error:
             return error_result(f"The call was not sent: {error}.")
-        result.content = [_convertible(block) for block in result.content]
-        return result
 
-    schema = listed.inputSchema
-    adapted: Any = convert_mcp_tool_to_langchain_tool(
-        None,
-        listed,
-        connection=cast("Any", server.connection),
-        server_name=server.name,
-        tool_interceptors=[unpack, *interceptors, send],
-    )
+    handler: Any = send
+    for interceptor in reversed(interceptors):
+        handler = partial(_intercepted, interceptor, handler)
 
     async def acall(
         arguments: dict[str, Any],
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
-        return await adapted.coroutine(runtime=injected_tool_runtime, all=arguments)
+        arguments = with_own_keys(as_meant(arguments, schema), own_keys)
+        result = await handler(
+            MCPToolCallRequest(listed.name, arguments, server.name, runtime=injected_tool_runtime)
+        )
+        if isinstance(result, ToolMessage | Command):
+            return result, None
+        content, artifact = content_and_artifact(result.model_dump(mode="json", by_alias=True))
+        if result.isError:
+            raise _Failure(content)
+        return content, artifact
 
     def call(
         arguments: dict[str, Any],
@@ -82,18 +89,27 @@ def make_tool(
     return MCPTool(
         name=listed.name,
         description=(listed.description or "").strip() or spaced(listed.name) or "A tool.",
-        args_schema=with_valid_keys(schema),
+        args_schema=schema,
+        server_schema=listed.inputSchema,
         func=call,
         coroutine=acall,
         response_format="content_and_artifact",
-        handle_tool_error=adapted.handle_tool_error,
-        metadata=(adapted.metadata or {}) | origin_metadata(server.name, listed.name),
+        handle_tool_error=_reported,
+        metadata=(listed.annotations.model_dump() if listed.annotations else {})
+        | ({"_meta": listed.meta} if listed.meta else {})
+        | origin_metadata(server.name, listed.name),
     )
 
 
-def _convertible(block: types.ContentBlock) -> types.ContentBlock:
-    """The adapters raise on audio, after the tool has run. They do pass on a file."""
-    if not isinstance(block, types.AudioContent):
-        return block
-    file = {"uri": "audio:result", "blob": block.data, "mimeType": block.mimeType}
-    return types.EmbeddedResource.model_validate({"type": "resource", "resource": file})
+class _Failure(ToolException):
+    """Holds the content of a result that the server marked as an error."""
+
+
+def _reported(error: ToolException) -> Any:
+    if not isinstance(error, _Failure):
+        raise error
+    return error.args[0]
+
+
+async def _intercepted(interceptor: ToolCallInterceptor, handler: Any, request: Any) -> Any:
+    return await interceptor(request, handler)

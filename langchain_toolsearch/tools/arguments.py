@@ -1,33 +1,116 @@
-"""Checks on what a model sends through `call_tool`, where no provider checks it first."""
+"""From what a model wrote to what it meant, and from the keys that it saw to the tool's own."""
 
 import json
-from collections.abc import Mapping
+import math
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jsonschema import Draft202012Validator, validators
-from jsonschema.exceptions import best_match
-from langchain_core.tools import BaseTool
+from .dialects import typed, with_children
+from .forms import is_of_type, type_of
+from .schemas import Schema
+from .valid_names import with_digest
 
-# A server writes `pattern`, and Python's engine can take hours over one.
-_Validator = validators.extend(Draft202012Validator, {"pattern": lambda *_: ()})  # type: ignore[no-untyped-call]
+# What Anthropic allows. One other key would fail the whole request.
+_VALID_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_NO_READING = object()
 
 
 def as_object(value: object) -> dict[str, Any] | None:
     """A JSON object, which some models send as a string. None if it is anything else."""
-    if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return None
+    value = _parsed(value) if isinstance(value, str) else value
     return dict(value) if isinstance(value, Mapping) else None
 
 
-def schema_problem(tool: BaseTool, arguments: dict[str, Any]) -> str | None:
-    """What is wrong with the arguments of a JSON Schema tool. Pydantic tools check their own."""
-    if not isinstance(tool.args_schema, dict):
-        return None
-    error = best_match(_Validator(tool.args_schema).iter_errors(arguments))
-    if error is None:
-        return None
-    place = ".".join(map(str, error.absolute_path))
-    return f"{place}: {error.message}" if place else error.message
+def with_valid_keys(schema: Schema) -> tuple[Schema, dict[str, str]]:
+    """A portable schema in which `$top` or `城市` has a stand-in, and the key for each of those."""
+    own_keys: dict[str, str] = {}
+
+    def stand_in(key: str) -> str:
+        if _VALID_KEY.fullmatch(key):
+            return key
+        own_keys[with_digest(key)] = key
+        return with_digest(key)
+
+    def explained(key: str, value: Schema) -> Schema:
+        if stand_in(key) == key:
+            return value
+        text = f"Stands for {json.dumps(key, ensure_ascii=False)}. {value.get('description', '')}"
+        return value | {"description": text.strip()}
+
+    def rewrite(schema: Schema) -> Schema:
+        result = with_children(schema, rewrite)
+        if properties := result.get("properties"):
+            result["properties"] = {stand_in(k): explained(k, v) for k, v in properties.items()}
+        if "required" in result:
+            result["required"] = [stand_in(key) for key in result["required"]]
+        return result
+
+    return rewrite(schema), own_keys
+
+
+def with_own_keys(value: Any, own_keys: Mapping[str, str]) -> Any:
+    """Undo `with_valid_keys`. A stand-in has a digest, so it means the same at any depth."""
+    if own_keys and isinstance(value, list):
+        return [with_own_keys(each, own_keys) for each in value]
+    if own_keys and isinstance(value, dict):
+        return {own_keys.get(k, k): with_own_keys(each, own_keys) for k, each in value.items()}
+    return value
+
+
+def as_meant(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """Mend the slips that have one reading under this portable schema, and leave all else.
+
+    Those are `"250"` for a number, an array or object as JSON text, and null for "not given".
+    """
+    meant: dict[str, Any] = _as_meant(arguments, [schema])
+    return meant
+
+
+def _as_meant(value: Any, schemas: Sequence[Schema]) -> Any:
+    forms = [form for schema in schemas for form in schema.get("anyOf", [schema])]
+    types = {form.get("type") for form in forms}
+    if isinstance(value, str) and "string" not in types:
+        value = _read(value, forms)
+    if isinstance(value, float) and type_of(value) == "integer" and types <= {"integer", "null"}:
+        return int(value) if forms and abs(value) <= 2**53 else value
+    forms = [form for form in forms if is_of_type(value, form.get("type"))]
+    if isinstance(value, list):
+        return [_as_meant(each, [form.get("items", {}) for form in forms]) for each in value]
+    if not isinstance(value, dict):
+        return value
+    meant = {}
+    for key, each in value.items():
+        listed = [form["properties"][key] for form in forms if key in form.get("properties", ())]
+        is_optional = not all(key in form.get("required", ()) for form in forms)
+        if each is None and listed and is_optional and not any(map(_names_null, listed)):
+            continue
+        rest = [form.get("additionalProperties") or {} for form in forms]
+        meant[key] = _as_meant(each, listed or rest)
+    return meant
+
+
+def _read(text: str, forms: Sequence[Schema]) -> Any:
+    value = _parsed(text)
+    if value is _NO_READING or (isinstance(value, float) and not math.isfinite(value)):
+        return text
+    # Where any value will do, so will this text. Only an evident object or array is read then.
+    if any("type" not in form for form in forms) and not isinstance(value, dict | list):
+        return text
+    types = [name for form in forms if (name := typed(form).get("type"))]
+    if isinstance(value, float) and "number" not in types and abs(value) > 2**53:
+        return text
+    return value if any(is_of_type(value, name) for name in types) else text
+
+
+def _names_null(schema: Schema) -> bool:
+    """Whether null is a value of its own here."""
+    types = {form.get("type") for form in typed(schema).get("anyOf", [typed(schema)])}
+    return not types.isdisjoint({"null", None})
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return _NO_READING

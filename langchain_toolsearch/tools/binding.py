@@ -1,6 +1,7 @@
 """A tool as the model sees it."""
 
 import hashlib
+import inspect
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,11 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from ..text import spaced
+from .arguments import as_meant, with_own_keys, with_valid_keys
 from .origins import origin, unmarked
-from .schemas import portable
+from .schemas import Schema, portable
 from .tokens import definition, estimate_tokens
+from .validation import Checker
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,7 @@ class Binding:
 
     @cached_property
     def tool(self) -> BaseTool:
-        """`source` itself, or a copy of it if any provider would reject it."""
+        """What runs: `source` itself, or a copy of it if any provider would reject it."""
         changes: dict[str, Any] = {}
         if self.name != self.source.name:
             metadata = self.source.metadata or {}
@@ -31,21 +34,30 @@ class Binding:
             changes |= {"name": self.name, "metadata": metadata | {"mcp": mcp}}
         if not self.source.description.strip():
             changes["description"] = spaced(origin(self.source).name) or self.name
-        schema = self.source.args_schema
-        if isinstance(schema, dict) and (rewritten := portable(schema)) != schema:
-            changes["args_schema"] = rewritten
+        if self._has_json_schema and self.schema != self.source.args_schema:
+            changes["args_schema"] = self.schema
         return self.source.model_copy(update=changes) if changes else self.source
 
     @cached_property
+    def shown(self) -> BaseTool:
+        """What is bound. A Pydantic schema goes as it is, unless a client would fail on it."""
+        if self._has_json_schema or not (self._sent[1] or _has_odd_choices(self._own_schema)):
+            return self.tool
+        return self.tool.model_copy(update={"args_schema": self.schema})
+
+    @property
+    def schema(self) -> Schema:
+        """The portable one."""
+        return self._sent[0]
+
+    @cached_property
     def tokens(self) -> int:
-        return estimate_tokens(self.tool)
+        return estimate_tokens(self.shown)
 
     @cached_property
     def digest(self) -> str:
         """Changes when the name comes to mean another tool, or the tool is defined anew."""
-        schema = self.source.args_schema
-        parameters = schema if isinstance(schema, dict) else definition(self.source)["parameters"]
-        facts = [self.origin, unmarked(self.source), parameters]
+        facts = [self.origin, unmarked(self.source), self._own_schema]
         text = json.dumps(facts, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -53,3 +65,71 @@ class Binding:
     def origin(self) -> list[str | None]:
         """As graph state holds it."""
         return list(origin(self.source))
+
+    def as_meant(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return as_meant(arguments, self.schema)
+
+    def for_the_tool(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The model's arguments under the tool's own keys."""
+        own: dict[str, Any] = with_own_keys(arguments, self._sent[1])
+        return own
+
+    def problem(self, arguments: dict[str, Any], *, dispatched: bool) -> str | None:
+        """Why the tool must not be given these. Pydantic checks the values of its own tools."""
+        arguments = self.for_the_tool(arguments)
+        if self._has_json_schema:
+            # Servers often call an argument required that they can do without. Through
+            # `call_tool`, though, a missing one mostly means that the schema was overlooked.
+            may_lack = not dispatched and origin(self.source).server is not None
+            return self._checker.problem(arguments, may_lack=may_lack)
+        unknown = sorted(arguments.keys() - self._keys) if self._keys is not None else ()
+        return f"it has no argument {unknown[0]!r}" if unknown else None
+
+    @property
+    def _has_json_schema(self) -> bool:
+        return isinstance(self.source.args_schema, dict)
+
+    @cached_property
+    def _own_schema(self) -> Schema:
+        """An MCP tool keeps its server's beside the rewritten one."""
+        schema = getattr(self.source, "server_schema", self.source.args_schema)
+        return schema if isinstance(schema, dict) else definition(self.source)["parameters"]
+
+    @cached_property
+    def _sent(self) -> tuple[Schema, dict[str, str]]:
+        return with_valid_keys(portable(self._own_schema))
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._own_schema)
+
+    @cached_property
+    def _keys(self) -> set[str] | None:
+        """The arguments that Pydantic would not drop in silence. None if there may be any."""
+        model: Any = self.source.args_schema
+        if not hasattr(model, "model_fields") or model.model_config.get("extra") == "allow":
+            return None
+        validators = model.__pydantic_decorators__.model_validators
+        function = getattr(self.source, "func", None) or getattr(self.source, "coroutine", None)
+        kinds = (
+            [p.kind for p in inspect.signature(function).parameters.values()] if function else []
+        )
+        if validators or (
+            inspect.Parameter.VAR_KEYWORD in kinds and "kwargs" in model.model_fields
+        ):
+            return None
+        aliases = {
+            field.validation_alias
+            for field in model.model_fields.values()
+            if isinstance(field.validation_alias, str)
+        }
+        return {*model.model_fields, *aliases, *self._own_schema.get("properties", ())}
+
+
+def _has_odd_choices(schema: object) -> bool:
+    """Gemini's client raises on an enum that holds anything but strings."""
+    if isinstance(schema, dict):
+        values = schema.get("enum")
+        is_odd = isinstance(values, list) and not all(isinstance(each, str) for each in values)
+        return is_odd or any(map(_has_odd_choices, schema.values()))
+    return isinstance(schema, list) and any(map(_has_odd_choices, schema))

@@ -6,24 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from .forms import BOUNDS, NOTES, Form, as_one_object, both, either, options_of, type_of
+
 Schema = dict[str, Any]
 
 MAX_DEPTH = 32
 MAX_CHARACTERS = 500_000
 
-_TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
-_IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array", "enum": "string"}
-_BOUNDS = (
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-)
+_NUMBER_KEYWORDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_KEYWORDS = {
+    "string": ("format", "pattern", "minLength", "maxLength"),
+    "number": ("format", *_NUMBER_KEYWORDS),
+    "integer": ("format", *_NUMBER_KEYWORDS),
+    "boolean": (),
+    "array": ("items", "minItems", "maxItems"),
+    "object": ("properties", "required", "additionalProperties"),
+    "null": (),
+}
 # What each subschema counts for, besides its text: about the length of {"type":"string"}.
 _NODE_CHARACTERS = 16
 
@@ -33,61 +32,103 @@ class SchemaLimitError(ValueError):
 
 
 def portable(schema: Mapping[str, Any]) -> Schema:
-    """An object schema with no references, which says as much of `schema` as it can.
+    """An object schema with no references, which accepts all that `schema` does.
 
-    A rule that some provider rejects is dropped or put into words. The tool itself still has
-    the last word on its arguments.
+    A rule that some provider rejects is dropped or put into words. Calls are still checked
+    against `schema` itself.
     """
-    root = _Rewriter(schema).rewrite(schema, 0, frozenset({"#"}))
-    _fold_alternatives(root)
+    form = _Reader(schema).read(schema, 0, frozenset({"#"}))
+    root = _Writer().write(as_one_object(form or {}))
     kept: Schema = {key: root[key] for key in ("required", "additionalProperties") if key in root}
     return {"type": "object", "properties": root.get("properties", {}), **kept}
 
 
-class _Rewriter:
-    def __init__(self, root: Mapping[str, Any]) -> None:
-        self._root = root
-        # Spent as references are inlined, since a few nested ones can expand without bound.
-        self._budget = MAX_CHARACTERS
+class _Budget:
+    """Spent as references are inlined and unions multiplied, which can expand without bound."""
 
-    def rewrite(self, node: object, depth: int, open_refs: frozenset[str]) -> Schema:
+    def __init__(self) -> None:
+        self._left = MAX_CHARACTERS
+
+    def spend(self, characters: int) -> None:
+        self._left -= characters
+        if self._left < 0:
+            raise SchemaLimitError(
+                f"its schema, with references inlined, is over {MAX_CHARACTERS:,} characters"
+            )
+
+
+class _Reader(_Budget):
+    def __init__(self, root: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._root = root
+
+    def read(self, node: object, depth: int, open_refs: frozenset[str]) -> Form | None:
         if depth > MAX_DEPTH:
             raise SchemaLimitError(f"its schema is nested more than {MAX_DEPTH} levels deep")
-        self._spend(_NODE_CHARACTERS)
+        self.spend(_NODE_CHARACTERS)
         if not isinstance(node, Mapping):
             return {}
-        result = _plain_keywords(node)
-        self._spend(len(str(result)))
-        self._rewrite_children(node, result, depth + 1, open_refs)
-        for part in _listed(node.get("allOf")):
-            _merge(result, self.rewrite(part, depth + 1, open_refs))
+        own = _plain_keywords(node)
+        self.spend(len(str(own)))
+        form = both(own | self._children(node, depth + 1, open_refs), _types(node))
+        choices = self._choices(node)
+        if choices and not both(form, choices):
+            # Such as an array whose `enum` was meant for its items.
+            texts = [text for each in options_of(choices) for text in each["enum"]]
+            words = f"{own.get('description', '')} Values: {', '.join(texts)}.".strip()
+            form, choices = {**(form or {}), "description": words}, {}
+        parts = [choices]
+        parts += [self.read(part, depth + 1, open_refs) for part in _listed(node.get("allOf"))]
         if isinstance(ref := node.get("$ref"), str):
-            _merge(result, self._follow(ref, depth + 1, open_refs))
-        return _typed(result, node)
+            parts.append(self._follow(ref, depth + 1, open_refs))
+        for keyword in ("anyOf", "oneOf"):
+            if options := _listed(node.get(keyword)):
+                parts.append(either(self.read(each, depth + 1, open_refs) for each in options))
+        for part in parts:
+            form = form if part == {} else both(form, part)
+        if node.get("nullable") is True and form != {}:
+            notes = {key: value for key, value in own.items() if key in NOTES}
+            plain = form and {key: value for key, value in form.items() if key not in notes}
+            return notes | (either([plain, {"type": "null"}]) or {})
+        return form
 
-    def _rewrite_children(
-        self, node: Mapping[str, Any], result: Schema, depth: int, open_refs: frozenset[str]
-    ) -> None:
-        def child(value: object) -> Schema:
-            return self.rewrite(value, depth, open_refs)
+    def _children(self, node: Mapping[str, Any], depth: int, open_refs: frozenset[str]) -> Form:
+        def child(value: object) -> Form:
+            return self.read(value, depth, open_refs) or {}
 
+        form: Form = {}
         if isinstance(properties := node.get("properties"), Mapping) and properties:
-            self._spend(sum(map(len, properties)))
-            result["properties"] = {key: child(value) for key, value in properties.items()}
-            if node.get("additionalProperties") is False and "patternProperties" not in node:
-                result["additionalProperties"] = False
-        if isinstance(extra := node.get("additionalProperties"), Mapping) and extra:
-            result["additionalProperties"] = child(extra)
+            self.spend(sum(map(len, properties)))
+            form["properties"] = {key: child(value) for key, value in properties.items()}
+        extra = None if "patternProperties" in node else node.get("additionalProperties")
+        if extra is False and "properties" in form:
+            form["additionalProperties"] = False
+        elif isinstance(extra, Mapping) and (rest := child(extra)):
+            form["additionalProperties"] = rest
         items = node.get("items")
         if positions := _listed(node.get("prefixItems")) or _listed(items):
-            rest = [items] if isinstance(items, Mapping) else []
-            result["items"] = _any_of([child(value) for value in positions + rest])
+            after = node.get("additionalItems") if isinstance(items, list) else items
+            is_full = after is False or node.get("maxItems") in range(len(positions) + 1)
+            form["items"] = either(map(child, positions if is_full else [*positions, after]))
         elif items is not None:
-            result["items"] = child(items)
-        if options := _listed(node.get("anyOf")) or _listed(node.get("oneOf")):
-            _merge(result, _any_of([child(value) for value in options]))
+            form["items"] = child(items)
+        return {key: value for key, value in form.items() if key != "items" or value}
 
-    def _follow(self, ref: str, depth: int, open_refs: frozenset[str]) -> Schema:
+    def _choices(self, node: Mapping[str, Any]) -> Form | None:
+        values = [node["const"]] if "const" in node else _listed(node.get("enum"))
+        title = node.get("title") if len(values) == 1 else None
+        by_type: dict[str, dict[str, str]] = {}
+        for value in values:
+            text = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+            self.spend(len(text))
+            parsed = json.loads(text)
+            text = str(int(parsed)) if type_of(parsed) == "integer" else text
+            by_type.setdefault(type_of(parsed), {})[text] = title if isinstance(title, str) else ""
+        if {"integer", "number"} <= by_type.keys():
+            by_type["number"] = by_type.pop("integer") | by_type["number"]
+        return either({"type": name, "enum": by_type[name]} for name in by_type) if values else {}
+
+    def _follow(self, ref: str, depth: int, open_refs: frozenset[str]) -> Form | None:
         target: Any = self._root if ref == "#" or ref.startswith("#/") else None
         for step in unquote(ref).split("/")[1:]:
             if isinstance(target, list):
@@ -96,114 +137,70 @@ class _Rewriter:
             target = target.get(key) if isinstance(target, Mapping) else None
         if ref in open_refs:
             is_object = isinstance(target, Mapping) and target.get("type") == "object"
-            return {"type": "object"} if is_object else {}
-        return self.rewrite(target, depth, open_refs | {ref})
-
-    def _spend(self, characters: int) -> None:
-        self._budget -= characters
-        if self._budget < 0:
-            raise SchemaLimitError(
-                f"its schema, with references inlined, is over {MAX_CHARACTERS:,} characters"
-            )
+            return {"type": "object"} if is_object and not target.get("nullable") else {}
+        return self.read(target, depth, open_refs | {ref})
 
 
-def _plain_keywords(node: Mapping[str, Any]) -> Schema:
+class _Writer(_Budget):
+    def write(self, form: Form) -> Schema:
+        self.spend(_NODE_CHARACTERS + len(form.get("description", "")))
+        kept = ("type", "anyOf", *NOTES, *_KEYWORDS[form["type"]]) if "type" in form else form
+        schema = {key: form[key] for key in sorted(form, key=lambda k: k != "type") if key in kept}
+        if "anyOf" in form:
+            written = {str(each): each for each in map(self.write, form["anyOf"])}
+            options = list(written.values())
+            del schema["anyOf"]
+            return schema | ({"anyOf": options} if len(options) > 1 else options[0])
+        if "enum" in form and form["type"] != "null":
+            _write_choices(schema, form["enum"])
+        properties = schema.get("properties", {})
+        # Gemini rejects a required property that is not defined.
+        properties = properties | {k: {} for k in schema.get("required", ()) if k not in properties}
+        self.spend(sum(map(len, properties)))
+        schema["properties"] = {key: self.write(value) for key, value in properties.items()}
+        if isinstance(rest := schema.get("additionalProperties"), dict):
+            schema["additionalProperties"] = self.write(rest)
+        if "items" in schema or schema.get("type") == "array":
+            items = schema["items"] = self.write(schema.get("items", {}))
+            # Gemini's client reduces a union of items to one of its types, and forgets the rest.
+            if any(option.get("type") == "array" for option in items.get("anyOf", ())):
+                items["items"] = {}
+        empty = [key for key in ("properties", "required") if not schema.get(key)]
+        if "properties" in empty and rest is False:
+            empty.append("additionalProperties")
+        return {key: value for key, value in schema.items() if key not in empty}
+
+
+def _write_choices(schema: Schema, choices: dict[str, str]) -> None:
+    values = [json.loads(text) for text in choices]
+    # Gemini takes only strings, and no empty one, in an enum.
+    if is_listed := all(isinstance(value, str) and value for value in values):
+        schema["enum"] = values
+    if not is_listed or (len(choices) > 1 and any(choices.values())):
+        words = ", ".join(f"{text} ({title})" if title else text for text, title in choices.items())
+        schema["description"] = f"{schema.get('description', '')} One of: {words}.".strip()
+
+
+def _types(node: Mapping[str, Any]) -> Form:
+    named = node.get("type")
+    names = [name for name in _KEYWORDS if name == named or name in _listed(named)]
+    return either({"type": name} for name in names) or {}
+
+
+def _plain_keywords(node: Mapping[str, Any]) -> Form:
     """The keywords that hold no subschema, where their values are well formed."""
-    result: Schema = {
+    form: Form = {
         key: node[key] for key in ("description", "format") if isinstance(node.get(key), str)
     }
-    result |= {key: node[key] for key in _BOUNDS if type(node.get(key)) in (int, float)}
+    form |= {key: node[key] for key in BOUNDS if type(node.get(key)) in (int, float)}
     if isinstance(pattern := node.get("pattern"), str) and _compiles(pattern):
-        result["pattern"] = pattern
+        form["pattern"] = pattern
     # Clients take a "$ref" for a reference wherever it stands.
     if "default" in node and "$ref" not in str(node["default"]):
-        result["default"] = node["default"]
+        form["default"] = node["default"]
     if required := [key for key in _listed(node.get("required")) if isinstance(key, str)]:
-        result["required"] = list(dict.fromkeys(required))
-    values = [node["const"]] if "const" in node else _listed(node.get("enum"))
-    if values and all(isinstance(value, str) and value for value in values):
-        result["enum"] = list(dict.fromkeys(values))
-    elif values:
-        # Gemini takes only strings, and no empty one, in an enum.
-        listed = json.dumps(values, ensure_ascii=False, default=str)[1:-1]
-        result["description"] = f"{result.get('description', '')} One of: {listed}.".strip()
-    return result
-
-
-def _typed(result: Schema, node: Mapping[str, Any]) -> Schema:
-    """Give `result` a single type, or alternatives that each have one."""
-    named = node.get("type")
-    types = [name for name in _TYPES if name == named or name in _listed(named)]
-    if len(types) > 1 and "anyOf" not in result:
-        outer: Schema = {k: result.pop(k) for k in ("description", "default") if k in result}
-        options = [_typed({} if name == "null" else dict(result), {"type": name}) for name in types]
-        return {**outer, "anyOf": options}
-    if len(types) == 1:
-        result["type"] = types[0]
-    for keyword, implied in _IMPLIED_TYPES.items():
-        if keyword in result and (implied == "object" or "anyOf" not in result):
-            result.setdefault("type", implied)
-    if result.get("type") == "object":
-        _fold_alternatives(result)
-    elif "type" in result:
-        for keyword in ("properties", "required", "additionalProperties"):
-            result.pop(keyword, None)
-        if "anyOf" in result:
-            # Clients read one of the two, so keep the one that says more.
-            same_type = all(option.get("type") == result["type"] for option in result["anyOf"])
-            del result["type" if same_type and not result.keys() & _IMPLIED_TYPES else "anyOf"]
-    if result.get("type") == "array":
-        items = result.setdefault("items", {})
-        # Gemini's client reduces a union of items to one of its types, and forgets the rest.
-        if any(option.get("type") == "array" for option in items.get("anyOf", ())):
-            result["items"] = items | {"items": {}}
-    else:
-        result.pop("items", None)
-    if result.get("type") != "string":
-        result.pop("enum", None)
-    return result
-
-
-def _fold_alternatives(schema: Schema) -> None:
-    """Turn an object's `anyOf` into one set of properties, and define all that are required."""
-    options = schema.pop("anyOf", [])
-    variants: dict[str, list[Schema]] = {}
-    for option in options:
-        _fold_alternatives(option)
-        for key, value in option.get("properties", {}).items():
-            variants.setdefault(key, []).append(value)
-    if options:
-        shared = set.intersection(*(set(option.get("required", ())) for option in options))
-        properties = {key: _any_of([*filter(None, each)] or [{}]) for key, each in variants.items()}
-        _merge(schema, {"properties": properties, "required": sorted(shared)})
-    for key in schema.get("required", ()):
-        schema.setdefault("properties", {}).setdefault(key, {})
-    for keyword in ("properties", "required"):
-        if not schema.get(keyword):
-            schema.pop(keyword, None)
-
-
-def _any_of(options: list[Schema]) -> Schema:
-    flat: list[Schema] = [each for option in options for each in option.get("anyOf", [option])]
-    unique = list({str(option): option for option in flat}.values())
-    if len(unique) == 1:
-        return unique[0]
-    if all(option.keys() == {"type", "enum"} for option in unique):
-        values = [value for option in unique for value in option["enum"]]
-        return {"type": "string", "enum": list(dict.fromkeys(values))}
-    return {"anyOf": unique}
-
-
-def _merge(schema: Schema, other: Schema) -> None:
-    """Add `other` to `schema`, whose own keywords win."""
-    for key, value in other.items():
-        if key == "properties" and key in schema:
-            own = schema[key]
-            schema[key] = own | {name: each for name, each in value.items() if not own.get(name)}
-        elif key == "required" and key in schema:
-            schema[key] = list(dict.fromkeys(schema[key] + value))
-        else:
-            schema.setdefault(key, value)
+        form["required"] = list(dict.fromkeys(required))
+    return form
 
 
 def _listed(value: object) -> list[Any]:

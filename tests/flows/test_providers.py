@@ -10,13 +10,13 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, origin
 from langchain_toolsearch.scripted import call
 
-from ..agents import BUILDERS, by_keyword, load
-from ..providers.loopback import CLIENTS, Loopback
+from ..agents import BUILDERS, by_keyword, load, use
+from ..providers.loopback import BINDING, Loopback
 from ..samples import data_file, make
 from ..schema_samples import AWKWARD, SCHEMAS
 from ..servers import connections, listed
 
-pytestmark = pytest.mark.parametrize("provider", CLIENTS)
+pytestmark = pytest.mark.parametrize("provider", BINDING)
 
 
 def send(api, tools):
@@ -30,20 +30,17 @@ def send(api, tools):
 @pytest.mark.parametrize("kind", BUILDERS)
 @pytest.mark.parametrize("loading", ["bind", "dispatch"])
 def test_the_whole_flow(provider, kind, loading, raw):
-    def use(name):
-        return (
-            call(name, q="x")
-            if loading == "bind"
-            else call("call_tool", name=name, arguments={"q": "x"})
-        )
-
     a, b, index = (
         raw("a", ["docs.search"]),
         raw("b", ["docs.search"]),
         ToolIndex(strategy="keyword"),
     )
     searches = [load("docs_search"), load("alt_1_docs_search")]
-    replies = [searches, [use("alt_1_docs_search"), use("no_such_tool")], "Done."]
+    replies = [
+        searches,
+        [use(loading, name, q="x") for name in ("alt_1_docs_search", "no_such_tool")],
+        "Done.",
+    ]
     with MCPServers(connections(a, b), index=index), Loopback(provider, replies) as api:
         graph = BUILDERS[kind](api.model, ToolSearch(index, loading=loading))
         output = graph.invoke({"messages": [("user", "Search b.")]})

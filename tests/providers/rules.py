@@ -4,6 +4,9 @@ The rules are those of the providers' references, and of the errors that their A
 quoted in public reports. docs/providers.md lists them.
 """
 
+import base64
+import hashlib
+import json
 import re
 
 from jsonschema import Draft202012Validator, SchemaError
@@ -47,12 +50,22 @@ def check_order(turns):
     """Each turn is the calls that it makes and those that it answers."""
     waiting = []
     for calls, answers in turns:
-        require(answers or not waiting, "results must directly follow their calls")
-        for answer in answers:
+        require(answers != [] or not waiting, "results must directly follow their calls")
+        for answer in answers or ():
             require(answer in waiting, f"the result {answer} answers no open call")
             waiting.remove(answer)
         waiting += calls
     require(not waiting, "every call needs a result")
+
+
+def check_strict(parameters):
+    for schema in subschemas(parameters):
+        require("type" in schema or "anyOf" in schema, "schema must have a 'type' key")
+        require("default" not in schema, "'default' is not permitted")
+        if schema.get("type") == "object":
+            require(schema.get("additionalProperties") is False, "objects must be closed")
+            listed = set(schema.get("properties", ()))
+            require(listed == set(schema.get("required", ())), "all properties must be required")
 
 
 def openai(body):
@@ -65,6 +78,13 @@ def openai(body):
             require(
                 schema.get("type") != "array" or "items" in schema, "array schema missing items"
             )
+        if tool.get("strict"):
+            check_strict(tool["parameters"])
+    for message in body["messages"]:
+        blocks = message["content"] if isinstance(message.get("content"), list) else []
+        kinds = {block["type"] for block in blocks}
+        require(message["role"] != "tool" or kinds <= {"text"}, "a tool's result must be text")
+        require(message["role"] != "tool" or message["content"] != [], "content is empty")
     check_order(
         (
             [call["id"] for call in m.get("tool_calls", ())],
@@ -75,23 +95,102 @@ def openai(body):
     return tools
 
 
+def responses(body):
+    """OpenAI's Responses API."""
+    tools = {tool["name"]: tool for tool in body.get("tools", ())}
+    check_names(body.get("tools", ()), r"[a-zA-Z0-9_-]{1,64}")
+    first = set(tools)
+    for item in body["input"]:
+        if item.get("type") == "additional_tools":
+            require(item["role"] == "developer", "only the developer can add tools")
+            check_names(item["tools"], r"[a-zA-Z0-9_-]{1,64}")
+            tools |= {tool["name"]: tool for tool in item["tools"]}
+        elif item.get("type") == "function_call" and item["name"] in tools.keys() - first:
+            require(item.get("namespace") == item["name"], "missing namespace for function_call")
+        elif item.get("type") == "function_call":
+            require("namespace" not in item or item["name"] not in first, "unknown namespace")
+        elif item.get("type") == "function_call_output" and isinstance(item["output"], list):
+            for block in item["output"]:
+                require(block["type"] in ("input_text", "input_image"), "unsupported output")
+    for tool in tools.values():
+        check_json_schema(tool["parameters"])
+        if tool.get("strict", True):
+            check_strict(tool["parameters"])
+    kinds = ("function_call", "function_call_output")
+    check_order(
+        ([], [item["call_id"]]) if item["type"] == kinds[1] else ([item["call_id"]], None)
+        for item in body["input"]
+        if item.get("type") in kinds
+    )
+    return list(tools.values())
+
+
 def anthropic(body):
-    tools = body.get("tools", [])
-    check_names(tools, r"[a-zA-Z0-9_-]{1,64}")
-    for tool in tools:
+    check_names(body.get("tools", []), r"[a-zA-Z0-9_-]{1,64}")
+    tools = {tool["name"]: tool for tool in body.get("tools", ())}
+    defined, messages = list(tools.values()), body["messages"]
+    for at, message in enumerate(messages):
+        if message["role"] == "system":
+            roles = [each["role"] for each in messages[max(at - 1, 0) : at + 2]]
+            require(roles in (["user", "system"], ["user", "system", "assistant"]), "misplaced")
+        for block in blocks_of(message):
+            if block["type"] == "tool_addition":
+                require("inline-tools" in body["betas"], "inline tools need their beta header")
+                defined.append(block["tool"]["definition"])
+                tools[defined[-1]["name"]] = defined[-1]
+            elif block["type"] == "tool_removal":
+                require(tools.pop(block["tool"]["name"], None), "tool_reference_unresolved")
+            elif block["type"] == "thinking":
+                is_bound = block["signature"] == signature(body, at)
+                require(is_bound, "the thinking block is bound to a different conversation")
+            elif block["type"] == "tool_result":
+                check_anthropic_result(block)
+    for tool in defined:
         check_json_schema(tool["input_schema"])
         for schema in subschemas(tool["input_schema"]):
             keys = schema.get("properties", ())
             require(all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", k) for k in keys), "bad property key")
-    blocks = [m["content"] if isinstance(m["content"], list) else [] for m in body["messages"]]
     check_order(
         (
             [block["id"] for block in each if block["type"] == "tool_use"],
             [block["tool_use_id"] for block in each if block["type"] == "tool_result"],
         )
-        for each in blocks
+        for each in map(blocks_of, messages)
     )
-    return tools
+    return list(tools.values())
+
+
+def blocks_of(message):
+    content = message["content"]
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+
+def check_anthropic_result(result):
+    require(result["content"] or not result.get("is_error"), "an error needs content")
+    for block in blocks_of(result):
+        source = block.get("source", {})
+        require(source.get("type") != "url" or source["url"].startswith("https:"), "bad URL")
+        if block["type"] == "image":
+            is_png = base64.b64decode(source["data"]).startswith(b"\x89PNG")
+            require(is_png == (source["media_type"] == "image/png"), "image is not of its type")
+        require(block["type"] != "document" or source["media_type"] == "application/pdf", "no PDF")
+
+
+def prefix(body, length=None):
+    """What a cache or a thinking block depends on, as a list that can only be extended."""
+    turns = [
+        (turn["role"], block)
+        for turn in body.get("messages", ())[:length]
+        for block in blocks_of(turn)
+    ]
+    parts = [body.get("tools"), body.get("system"), *turns, *body.get("input", ())]
+    unmarked = r',? ?"cache_control": \{[^}]*\}'
+    return [re.sub(unmarked, "", json.dumps(part)) for part in parts]
+
+
+def signature(body, length):
+    """Of a thinking block that follows this many messages."""
+    return hashlib.sha256("".join(prefix(body, length)).encode()).hexdigest()
 
 
 def gemini(body):
@@ -107,6 +206,10 @@ def gemini(body):
             require(not values or schema.get("type") == "STRING", "enum is only for STRING")
             defined = schema.get("properties", {}).keys()
             require(defined >= set(schema.get("required", ())), "property is not defined")
+    for part in (part for turn in body["contents"] for part in turn["parts"]):
+        data = part.get("inlineData") or part.get("inline_data") or {}
+        kind = data.get("mimeType") or data.get("mime_type") or "image/png"
+        require(re.match("image/(png|jpeg|webp)|audio/|application/pdf", kind), "bad MIME type")
     check_order(
         tuple(
             [part[kind]["name"] for part in turn["parts"] if kind in part]

@@ -2,6 +2,7 @@ import copy
 
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from langchain_toolsearch.tools.schemas import SchemaLimitError, portable
@@ -20,7 +21,10 @@ def test_a_plain_schema_is_unchanged():
     [
         ("root_ref", with_property(TEXT, required=["x"])),
         ("root_all_of", with_property(TEXT, required=["x"])),
-        ("root_any_of", {"type": "object", "properties": {"x": TEXT, "y": TEXT}}),
+        (
+            "root_any_of",
+            {"type": "object", "properties": {key: {"anyOf": [TEXT, {}]} for key in "xy"}},
+        ),
         ("dangling_ref", with_property({})),
         ("recursive_ref", with_property({"type": "array", "items": {"type": "object"}})),
         ("number_enum", with_property({"type": "integer", "description": "One of: 1, 2."})),
@@ -57,3 +61,64 @@ def test_references_that_multiply_and_deep_nesting_are_refused():
         deep = with_property(deep)
     with pytest.raises(SchemaLimitError, match="32 levels"):
         portable(deep)
+
+
+VALUES = st.recursive(
+    st.sampled_from(["x", "y", "", 0, 1, 1.5, True, None]),
+    lambda values: (
+        st.lists(values, max_size=3)
+        | st.dictionaries(st.sampled_from(["a", "b", "title"]), values, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=600)
+@given(SCHEMAS, st.lists(VALUES, min_size=10, max_size=10))
+def test_the_result_accepts_all_that_the_original_does(schema, values):
+    nested = with_property(schema), [{"x": value} for value in values]
+    for original, calls in (nested, (schema, [v for v in values if isinstance(v, dict)])):
+        before, after = Draft202012Validator(original), Draft202012Validator(portable(original))
+        assert all(after.is_valid(call) for call in calls if before.is_valid(call))
+
+
+LEVEL = {"$defs": {"Level": {"enum": [1, 2], "type": "integer", "title": "Level"}}}
+TITLED = [{"const": "r", "title": "Red"}, {"const": "g", "description": "Like grass"}]
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        (
+            {"$ref": "#/$defs/Level", "description": "How urgent."},
+            {"type": "integer", "description": "How urgent. One of: 1, 2."},
+        ),
+        (
+            {"oneOf": TITLED},
+            {
+                "type": "string",
+                "enum": ["r", "g"],
+                "description": 'One of: "r" (Red), "g" (Like grass).',
+            },
+        ),
+        (
+            {"type": "integer", "oneOf": [{"const": 1, "title": "Low"}, {"const": 2}]},
+            {"type": "integer", "description": "One of: 1 (Low), 2."},
+        ),
+        (
+            {"allOf": [with_property(TEXT), with_property({"enum": ["a", "b"]})]},
+            with_property({"type": "string", "enum": ["a", "b"]}),
+        ),
+        (
+            {
+                "type": ["object", "null"],
+                "anyOf": [with_property({"const": "a"}), {"type": "null"}],
+            },
+            {"anyOf": [with_property({"type": "string", "enum": ["a"]}), {"type": "null"}]},
+        ),
+        ({"type": "integer", "enum": ["a"]}, {"type": "integer", "description": 'Values: "a".'}),
+        ({"type": "string", "nullable": True}, {"anyOf": [TEXT, {"type": "null"}]}),
+    ],
+)
+def test_the_model_still_sees_the_choices_and_their_titles(schema, expected):
+    assert portable(with_property(schema, **LEVEL)) == with_property(expected)

@@ -1,7 +1,6 @@
 """`ToolIndexMiddleware`: tool search as one switch for LangChain's `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents import AgentState
@@ -17,22 +16,20 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime, get_runtime
-from langgraph.types import Command
 
 from ...tools.valid_names import SEARCH_TOOL
 from .. import prompts
-from ..calls import last_ai_message, latest_results, returns_directly, with_distinct_ids
+from ..calls import latest_results, returns_directly
+from ..placeholders import placeholder
+from ..request import awith_prefetch, with_prefetch
 from ..searchable import Searchable, ToolSearch, as_search
 from ..spent_answers import aanswer_used_once, answer_used_once
-from ..state import KEY, merge_loaded
-from ..thread_tools import DISPATCHER, ThreadTools, placeholder
+from ..state import merge_loaded
+from ..thread_tools import ThreadTools
 from . import guards
-from .history import as_the_model_wrote, stored
-from .own_tools import Covered, is_shared, name_of
+from .model_step import ModelStep
 from .stored_threads import may_wait_for_us
-from .turn import TURN, Record, Result, Turn
-
-_Finish = Callable[[ModelResponse[Any]], ExtendedModelResponse[Any]]
+from .turn import Record, Result, Turn
 
 
 class _State(AgentState[Any]):
@@ -51,9 +48,8 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, search: Searchable) -> None:
         self.search = as_search(search)
-        self._own = [placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)]
-        if self.search.loading == "dispatch":
-            self._own.append(DISPATCHER)
+        searcher = placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)
+        self._own = [searcher, *self.search.plain_way.own_tools]
         self._has_met_agent = False
         if self.search.needs_approval:
             self.__class__ = _with_approval_step(type(self))
@@ -72,16 +68,17 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        request, finish = self._bind(request)
-        return finish(handler(request))
+        step = self._step(request)
+        return step.finish(handler(step.request(with_prefetch(step.tools, step.messages))))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        request, finish = self._bind(request)
-        return finish(await handler(request))
+        step = self._step(request)
+        tools = await awith_prefetch(step.tools, step.messages)
+        return step.finish(await handler(step.request(tools)))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
@@ -108,42 +105,11 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     async def abefore_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         return self.before_model(state, runtime)
 
-    def _bind(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _Finish]:
+    def _step(self, request: ModelRequest[Any]) -> ModelStep:
         theirs = [tool for tool in request.tools if not any(tool is own for own in self._own)]
-        shared = [name_of(tool) for tool in theirs if is_shared(tool, self.search)]
-        theirs = [tool for tool in theirs if name_of(tool) not in shared]
-        others = [name_of(tool) for tool in theirs]
-        for own in self._own:
-            if own.name in others:
-                raise ValueError(f"ToolIndexMiddleware needs the name {own.name}. Rename yours.")
-        tools = ThreadTools(self.search, request.state, request.runtime, others, shared)
-        self._require_guards_taught(tools)
-        covered = {name_of(t): each for t in theirs if (each := Covered.of(t, self.search))}
-        versions = {name: each.version(tools) for name, each in covered.items()}
-
-        def finish(response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
-            message = last_ai_message(response.result)
-            made = tools.unwrap(with_distinct_ids(message.tool_calls) if message else [])
-            offered = tools.as_offered()
-            calls = [call if call.name in others else offered.attach(call) for call in made]
-            if message and calls:
-                result = [stored(message, calls) if m is message else m for m in response.result]
-                response = replace(response, result=result)
-            called = {call.name for call in calls} & {n for n, v in versions.items() if v}
-            gated = sorted(name for name in called if covered[name].is_gated(tools))
-            record = Record(
-                others=others, shared=shared, covered=versions, gated=gated, approved=[]
-            )
-            update: dict[str, Any] = {TURN: record, KEY: tools.offer(tools.called(calls))}
-            if request.state.get(guards.EDITS):
-                # Some models use the same call ids in every turn.
-                update[guards.EDITS] = {}
-            return ExtendedModelResponse(response, Command(update=update))
-
-        ours, count = tools.bound(), len(self._own)
-        visible = [tool for tool in theirs if versions.get(name_of(tool), "") is not None]
-        bound = [*ours[:count], *visible, *ours[count:]]
-        return request.override(tools=bound, messages=as_the_model_wrote(request.messages)), finish
+        step = ModelStep(self.search, request, theirs)
+        self._require_guards_taught(step.tools)
+        return step
 
     def _require_guards_taught(self, tools: ThreadTools) -> None:
         if self._has_met_agent:

@@ -12,7 +12,7 @@ from langgraph.types import Command
 from ...tools.valid_names import CALL_TOOL
 from .. import prompts
 from ..approval import Review, Verdict, seal
-from ..calls import Call, last_ai_message, latest_results, with_edits
+from ..calls import UNREADABLE, Call, for_the_model, last_ai_message, latest_results, with_edits
 from ..options import Options
 from ..search_tool import SearchTurn
 from ..state import KEY
@@ -91,13 +91,17 @@ class Turn:
             return request.override(tool=searches.tool()), lambda result: _with_update(
                 result, searches.update(call)
             )
-        if call.refusal and (call.dispatched or call.name == CALL_TOOL or self._is_ours(call)):
+        if call.refusal and self._is_ours_to_refuse(call):
             return call.answer(call.refusal), _unchanged
         if refusal := self._refusal(call, request.tool):
             return call.answer(prompts.say(refusal, call.name)), _unchanged
         if call.binding:
-            return request.override(tool=call.binding.tool), _unchanged
-        return request, lambda result: _with_our_advice(result, call)
+            to_run: ToolCall = {**request.tool_call, "args": call.to_run()["args"]}
+            request = request.override(tool=call.binding.tool, tool_call=to_run)
+        limit = self._tools.search.max_result
+        return request, lambda result: _with_our_advice(
+            for_the_model(result, request.tool, limit), call
+        )
 
     def _edited(self, call: ToolCall) -> ToolCall:
         """`HumanInTheLoopMiddleware` keeps an edit aside until the call passes through it."""
@@ -118,8 +122,9 @@ class Turn:
         refusal = self._tools.attach(inner, searching=searching).refusal
         return replace(call, refusal=refusal or prompts.say(prompts.NOT_OFFERED, inner.name))
 
-    def _is_ours(self, call: Call) -> bool:
-        return self._tools.knows(call.name) or call.name in self._record["shared"]
+    def _is_ours_to_refuse(self, call: Call) -> bool:
+        is_ours = self._tools.knows(call.name) or call.name in (*self._record["shared"], CALL_TOOL)
+        return is_ours or call.dispatched or UNREADABLE in call.args
 
     def _is_gated(self, call: Call) -> bool:
         return call.name in self._record.get("gated", ()) or self._tools.needs_approval(call)

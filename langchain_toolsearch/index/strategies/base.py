@@ -19,6 +19,9 @@ class Strategy(ABC):
     floor = 0.0
     """`search_tools` says that nothing fits when the best score is under this."""
 
+    doubt = 0.0
+    """Prefetch loads nothing when the best score is under this."""
+
     @abstractmethod
     def rank(self, query: str, scope: Scope, k: int) -> Iterable[tuple[Document, float]]:
         """Score the documents that match, higher for better, in any order.

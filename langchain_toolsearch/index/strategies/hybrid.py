@@ -20,6 +20,7 @@ class HybridStrategy(VectorStrategy):
     """Adds the two scores. Unlike rank fusion, that keeps how far ahead the best match is."""
 
     cut = 0.6
+    doubt = 0.4
 
     @cached_property
     def _keywords(self) -> KeywordStrategy:

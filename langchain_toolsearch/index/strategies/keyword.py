@@ -52,6 +52,7 @@ _FIELDS = {
 class KeywordStrategy(Strategy):
     hint = "Use a few keywords, like 'create calendar event'."
     cut = 0.4
+    doubt = 0.5
 
     def __init__(self, rarity_power: float = 1.0) -> None:
         self._rarity_power = rarity_power

@@ -45,6 +45,7 @@ class VectorStrategy(Strategy):
 
     cut = 0.65
     floor = 0.2
+    doubt = 0.28
 
     def __init__(
         self, embedder: Embedder, store: "Callable[[HeldVectors], MemoryStore | SharedStore]"

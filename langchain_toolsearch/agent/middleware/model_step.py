@@ -1,0 +1,91 @@
+"""One call of the model inside `create_agent`, beside the agent's own tools."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.structured_output import AutoStrategy, ToolStrategy
+from langchain_core.messages import AIMessage
+from langchain_core.tools import BaseTool
+from langgraph.types import Command
+
+from ...tools.binding import Binding
+from ..calls import Call, last_ai_message, with_distinct_ids
+from ..options import Options
+from ..request import kept
+from ..state import KEY
+from ..thread_tools import ThreadTools
+from .guards import EDITS
+from .history import as_the_model_wrote, stored
+from .own_tools import AnyTool, Covered, is_shared, name_of
+from .request import Plan, SearchRequest
+from .turn import TURN, Record
+
+
+class ModelStep:
+    def __init__(
+        self, search: Options, given: ModelRequest[Any], theirs: Sequence[AnyTool]
+    ) -> None:
+        self._given = given
+        self._shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
+        self._theirs = [tool for tool in theirs if name_of(tool) not in self._shared]
+        self._others = [name_of(tool) for tool in self._theirs]
+        self._covered = {
+            name_of(tool): covered for tool in self._theirs if (covered := Covered.of(tool, search))
+        }
+        self.tools = ThreadTools(search, given.state, given.runtime, self._others, self._shared)
+        self.messages = given.messages
+        self._versions = {name: each.version(self.tools) for name, each in self._covered.items()}
+        self._visible = {
+            tool.name: tool
+            for tool in self._theirs
+            if isinstance(tool, BaseTool) and self._versions.get(tool.name)
+        }
+
+    def request(self, tools: ThreadTools) -> ModelRequest[Any]:
+        """Covered tools come and go with `allow`, so they are offered as our own are."""
+        self.tools = tools
+        self._plan = Plan(tools.offer(list(self._visible.values())), tools.search.chosen_way)
+        uncovered = [tool for tool in self._theirs if name_of(tool) not in self._covered]
+        messages = as_the_model_wrote(self.messages)
+        return SearchRequest.of(self._given, self._plan, tools=uncovered, messages=messages)
+
+    def finish(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
+        calls: list[Call] = []
+        if (reply := last_ai_message(response.result)) and self._plan.latest:
+            message = kept(reply, self._plan.latest, self._output_names())
+            calls = self._calls(message)
+            message = stored(message, calls) if calls else message
+            result = [message if each is reply else each for each in response.result]
+            response = replace(response, result=result)
+        called = self._visible.keys() & {call.name for call in calls}
+        record = Record(
+            others=self._others,
+            shared=self._shared,
+            covered=self._versions,
+            gated=sorted(name for name in called if self._covered[name].is_gated(self.tools)),
+            approved=[],
+        )
+        update: dict[str, Any] = {TURN: record, KEY: self.tools.record(self.tools.called(calls))}
+        if self._given.state.get(EDITS):
+            # Some models use the same call ids in every turn.
+            update[EDITS] = {}
+        return ExtendedModelResponse(response, Command(update=update))
+
+    def _calls(self, message: AIMessage) -> list[Call]:
+        """With their arguments as meant, so that guards judge the values that will be used."""
+        offered, calls = self.tools.as_offered(), []
+        for call in offered.unwrap(with_distinct_ids(message.tool_calls)):
+            if tool := self._visible.get(call.name):
+                call = replace(call, args=Binding(tool.name, tool).as_meant(call.args))
+            calls.append(call if call.name in self._others else offered.attach(call))
+        return calls
+
+    def _output_names(self) -> list[str]:
+        """Structured output may come as a call, which `create_agent` sees to itself."""
+        wanted = self._given.response_format
+        wanted = ToolStrategy(wanted.schema) if isinstance(wanted, AutoStrategy) else wanted
+        return (
+            [spec.name for spec in wanted.schema_specs] if isinstance(wanted, ToolStrategy) else []
+        )

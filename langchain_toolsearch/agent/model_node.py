@@ -1,0 +1,112 @@
+"""`SearchModelNode`: the node that calls the model, for a graph of your own."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.runtime import get_runtime
+
+from .loading.base import Rendering
+from .loading.choice import target_of
+from .request import awith_prefetch, kept, rendered, with_prefetch
+from .searchable import Searchable, as_search
+from .state import KEY, field_of, updated
+from .thread_tools import ThreadTools
+
+Model = BaseChatModel | Runnable[Any, Any] | Callable[[Any, Any], Any]
+Prompt = str | SystemMessage | Callable[[Any, Any], Any] | None
+
+
+class SearchModelNode(Runnable[Any, dict[str, Any]]):
+    """Calls the model with the thread's tools, loaded in the way that suits that model.
+
+    Args:
+        model: A chat model that can call tools, or a function of state and runtime that gives one.
+        search: A `ToolSearch`, a `ToolIndex` or a list of tools: the one that the tool node has.
+        system_prompt: Put before the messages of every request. It may be such a function too.
+        messages_key: Where the state holds the messages.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        search: Searchable,
+        *,
+        system_prompt: Prompt = None,
+        messages_key: str = "messages",
+    ) -> None:
+        self.name = "model"
+        self.search = as_search(search)
+        self._model = model if _is_function(model) else _checked(model)
+        self._prompt = system_prompt
+        self._key = messages_key
+
+    def invoke(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        model, prompt = (_now(each, input) for each in (self._model, self._prompt))
+        messages = self._messages(input)
+        tools = with_prefetch(ThreadTools(self.search, input, get_runtime()), messages)
+        bound, sent, rendering = self._request(model, prompt, tools, messages)
+        return self._update(input, tools, bound.invoke(sent, config), rendering)
+
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        model, prompt = await _anow(self._model, input), await _anow(self._prompt, input)
+        messages = self._messages(input)
+        tools = await awith_prefetch(ThreadTools(self.search, input, get_runtime()), messages)
+        bound, sent, rendering = self._request(model, prompt, tools, messages)
+        return self._update(input, tools, await bound.ainvoke(sent, config), rendering)
+
+    def _messages(self, state: Any) -> list[AnyMessage]:
+        if (given := field_of(state, self._key)) is None:
+            raise ValueError(f"The state has no {self._key!r} key. Set messages_key= to yours.")
+        messages: list[Any] = convert_to_messages(given)
+        return messages
+
+    def _request(
+        self, model: Any, prompt: Any, tools: ThreadTools, messages: list[AnyMessage]
+    ) -> tuple[Runnable[Any, Any], list[AnyMessage], Rendering]:
+        target = target_of(_checked(model), self.search.chosen_way)
+        rendering = rendered(tools.offer(), messages, target)
+        system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
+        return model.bind_tools(rendering.tools), [*system, *rendering.messages], rendering
+
+    def _update(
+        self, state: Any, tools: ThreadTools, reply: AIMessage, rendering: Rendering
+    ) -> dict[str, Any]:
+        return {self._key: [kept(reply, rendering)], KEY: updated(state, tools.record())}
+
+
+def _is_function(value: object) -> bool:
+    return callable(value) and not isinstance(value, Runnable)
+
+
+def _value_of(given: Any, state: Any) -> Any:
+    return given(state, get_runtime()) if _is_function(given) else given
+
+
+def _now(given: Any, state: Any) -> Any:
+    value = _value_of(given, state)
+    if inspect.iscoroutine(value):
+        value.close()
+        raise TypeError("An async model or system_prompt function needs ainvoke or astream.")
+    return value
+
+
+async def _anow(given: Any, state: Any) -> Any:
+    value = _value_of(given, state)
+    return await value if inspect.isawaitable(value) else value
+
+
+def _checked(model: Any) -> Any:
+    if not hasattr(model, "bind_tools"):
+        raise TypeError(
+            f"model must be a chat model object, not a {type(model).__name__}. "
+            'Make one with init_chat_model("provider:name") or the provider\'s class.'
+        )
+    return model

@@ -1,0 +1,39 @@
+"""Searching a user's new message before the model is called."""
+
+import logging
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from ..errors import IndexUnavailableError, QueryError
+from ..index.words import without_small_talk
+from .search_tool import SearchTurn
+from .thread_tools import ThreadTools
+
+logger = logging.getLogger(__name__)
+
+# Around a pasted document, the request stands at the start or at the end.
+_EACH_END = 1_000
+
+
+def query_in(messages: Sequence[BaseMessage]) -> str:
+    """What the user has asked since the model last spoke. Empty if that is no request."""
+    latest = takewhile(lambda each: each.type in ("human", "system"), reversed(messages))
+    text = "\n".join(reversed([each.text for each in latest if each.type == "human"]))
+    if len(text) > 2 * _EACH_END:
+        text = f"{text[:_EACH_END]}\n{text[-_EACH_END:]}"
+    return without_small_talk(text)
+
+
+def prefetched(tools: ThreadTools, query: str) -> dict[str, Any] | None:
+    """The state update that loads the good hits, if there are any."""
+    try:
+        found = SearchTurn(tools, ()).prefetch(query, tools.search.prefetch)
+    except QueryError:
+        return None
+    except IndexUnavailableError as error:
+        logger.warning("Nothing was prefetched: %s", error)
+        return None
+    return tools.update(found) if found else None

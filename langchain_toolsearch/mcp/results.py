@@ -1,0 +1,27 @@
+"""An MCP result, as it is on the wire, in LangChain's terms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..tools.results import Block, readable
+
+
+def content_and_artifact(result: Mapping[str, Any]) -> tuple[Any, Any]:
+    data = result.get("structuredContent")
+    artifact = None if data is None else {"structured_content": data}
+    return readable([_block(each) for each in result.get("content", ())], artifact, None)
+
+
+def _block(content: Mapping[str, Any]) -> Block:
+    kind, source = content["type"], content.get("resource", content)
+    if "text" in source:
+        return {"type": "text", "text": source["text"]}
+    mime = source.get("mimeType") or "application/octet-stream"
+    block: Block = {"type": "audio" if kind == "audio" else "file", "mime_type": mime}
+    if kind == "image" or mime.startswith("image/"):
+        block["type"] = "image"
+    if kind == "resource_link":
+        extras = {key: source[key] for key in ("name", "description") if source.get(key)}
+        return block | {"url": source["uri"], "extras": extras}
+    extras = {"extras": {"uri": source["uri"]}} if "uri" in source else {}
+    return block | {"base64": source.get("data") or source.get("blob", ""), **extras}
