@@ -8,9 +8,9 @@ from typing import NamedTuple
 from langchain_core.tools import BaseTool
 
 from ..files.definitions import tools_from
-from ..files.reading import parse_json, read_text
+from ..files.reading import read_values
 from ..index.tool_index import ToolIndex
-from ..mcp.config import connections_from, servers_in
+from ..mcp.config import connections_from, is_config
 from ..mcp.servers import MCPServers
 from .output import Exit, note
 
@@ -27,8 +27,8 @@ class Source(NamedTuple):
 @contextmanager
 def opened(file: Path, index: ToolIndex | None = None) -> Iterator[Source]:
     """The file's tools, which `index` also gets. Servers run until the block ends."""
-    values = parse_json(read_text(file), file)
-    if len(values) != 1 or servers_in(values[0]) is None:
+    values = read_values(file)
+    if not is_config(values, file):
         tools = tools_from(values, file)
         if index is not None:
             index.add(tools)

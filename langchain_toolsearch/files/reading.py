@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,19 @@ _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
 
 
+def read_values(path: str | os.PathLike[str]) -> list[Any]:
+    """Every top-level value of a JSON or JSON Lines file, or the one table of a `.toml` file."""
+    text = read_text(path)
+    if Path(path).suffix.lower() != ".toml":
+        return parse_json(text, path)
+    try:
+        return [tomllib.loads(text)]
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: not valid TOML. {error}.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} is nested too deeply to read.") from None
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
     """The text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` for every line end."""
     try:
@@ -22,6 +36,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
             raw = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RuntimeError):
+        raise ConfigError(f"Cannot read {path}: not a valid path.") from None
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{path} is over {MAX_BYTES // 2**20} MB. Split it.")
     try:

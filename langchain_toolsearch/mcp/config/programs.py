@@ -1,0 +1,67 @@
+"""Which program a file belongs to, and where that program reads the same text differently."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from .values import Table
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    paths: tuple[str, ...] = ()
+    own_keys: tuple[str, ...] = ()
+    timeout_unit: Literal["s", "ms"] | None = None
+    variables: Literal["none", "braced", "also bare"] = "braced"
+    url_is_sse: bool = False
+
+
+CLAUDE_CODE = Program(
+    "Claude Code", (".mcp.json", ".claude.json", ".claude-plugin/*", ".claude/*"), timeout_unit="ms"
+)
+GEMINI = Program(
+    "Gemini CLI",
+    (".gemini/settings.json", "gemini-extension.json"),
+    own_keys=("httpUrl", "trust", "includeTools", "excludeTools"),
+    timeout_unit="ms",
+    variables="also bare",
+    url_is_sse=True,
+)
+CLINE = Program("Cline", ("cline_mcp_settings.json",), timeout_unit="s", url_is_sse=True)
+CODEX = Program("Codex", ("*.toml",), variables="none")
+ZED = Program("Zed", timeout_unit="s", variables="none")
+# Claude Desktop, VS Code, Cursor and Windsurf agree on all of the above, and document no timeout.
+OTHER = Program("other")
+
+_PROGRAMS = (CODEX, CLAUDE_CODE, GEMINI, CLINE)
+_SETTINGS_FOLDERS = (
+    *(".vscode", ".cursor", ".gemini", ".codex", ".zed", ".windsurf", ".cline", ".roo"),
+    *(".claude", ".claude-plugin"),
+)
+_USER_FILES = (".claude.json", "zed/settings.json", "Zed/settings.json", "User/*.json")
+
+
+def program_of(file: Path, document: Table, entry: Table) -> Program:
+    if "context_servers" in document:
+        return ZED
+    by_path = (p for p in _PROGRAMS if any(map(file.match, p.paths)))
+    by_keys = (p for p in _PROGRAMS if any(key in entry for key in p.own_keys))
+    return next(by_path, None) or next(by_keys, OTHER)
+
+
+def root_of(file: Path) -> Path:
+    """The project, plugin or extension that holds the file."""
+    return file.parent.parent if file.parent.name in _SETTINGS_FOLDERS else file.parent
+
+
+def is_plugin(file: Path) -> bool:
+    in_plugin = file.name in (".mcp.json", "plugin.json")
+    return in_plugin and (root_of(file) / ".claude-plugin").is_dir()
+
+
+def workspace_of(file: Path) -> Path:
+    """Where servers start. A user's file or a plugin serves whichever project is open."""
+    in_home = file.parent.name in _SETTINGS_FOLDERS and root_of(file) == Path.home()
+    is_shared = in_home or is_plugin(file) or file.name == "gemini-extension.json"
+    return Path.cwd() if is_shared or any(map(file.match, _USER_FILES)) else root_of(file)
