@@ -1,4 +1,4 @@
-"""The cost of an MCP call beside the adapters', and a soak under changes and kills."""
+"""The cost of an MCP call beside the bare SDK's, and a soak under changes, kills and faults."""
 
 import asyncio
 import gc
@@ -11,60 +11,103 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from importlib.metadata import version
 from statistics import median
 
 import psutil
-from langchain_mcp_adapters.client import MultiServerMCPClient
+from mcp import ClientSession, StdioServerParameters
+from mcp.client.stdio import stdio_client
 
 from langchain_toolsearch import MCPServers, ToolIndex, create_search_agent, origin
 from langchain_toolsearch.scripted import ScriptedModel, call
 from tests.servers import RawServer, SdkServer, connections, eventually, running_servers
+from tests.servers.web import WebServer
 
 from .common import table
 
-SERVERS, THREADS, CHANGES, KILLS = 5, 50, 1_000, 20
+PROCESSES, WEB_SERVERS, THREADS, CHANGES, KILLS = 3, 2, 50, 1_000, 20
+SERVERS = PROCESSES + WEB_SERVERS
 NAMES = ["search", "fetch", "a.b", "a_b", "alt_1_search", "wipe", "read", "write", "天气", "x" * 70]
 
 
 async def call_cost(folder):
-    async def timed(tools, times):
-        tool, taken = next(tool for tool in tools if tool.name == "count"), []
-        for _ in range(times):
-            start = time.perf_counter()
-            await tool.ainvoke({})
-            taken.append(1000 * (time.perf_counter() - start))
-        return median(taken)
-
-    connection = {"s": SdkServer(folder, "stdio").connection}
-    theirs = await timed(await MultiServerMCPClient(connection).get_tools(), 10)
-    async with MCPServers(connection) as servers:
-        ours = await timed(servers.tools, 200)
+    connection = SdkServer(folder, "stdio").connection
+    bare = StdioServerParameters(command=connection["command"], args=connection["args"])
+    async with (
+        stdio_client(bare) as streams,
+        ClientSession(*streams) as session,
+        MCPServers({"s": connection}) as servers,
+    ):
+        await session.initialize()
+        tool = next(tool for tool in servers.tools if tool.name == "count")
+        calls = [lambda: session.call_tool("count", {}), lambda: tool.ainvoke({})]
+        taken = [[], []]
+        for _ in range(500):
+            for each, times in zip(calls, taken, strict=True):
+                start = time.perf_counter()
+                await each()
+                times.append(1000 * (time.perf_counter() - start))
+    theirs, ours = map(median, taken)
     table(
         "A stdio call",
-        ["adapters' get_tools(), ms", "ours, ms", "ratio"],
-        [[theirs, ours, theirs / ours]],
+        ["mcp", "bare client, ms", "ours, ms", "ratio"],
+        [[version("mcp"), theirs, ours, ours / theirs]],
     )
 
 
-def converse(index, meanings, done, seed):
+class Flaky(WebServer):
+    """Fails one request in twenty, of any kind, and notes which calls it failed."""
+
+    def __init__(self, label, failed):
+        self._shuffle, self._failed = random.Random(label), failed
+        super().__init__(label, NAMES[:6], self._fail)
+
+    def set(self, tools):
+        self.tools = tools
+
+    def _fail(self, message, reply):
+        if self._shuffle.random() >= 1 / 20:
+            return False
+        if message.get("method") == "tools/call":
+            self._failed.add(message["params"]["arguments"]["mark"])
+        # The last is a hang-up.
+        status = self._shuffle.choice([403, 413, 429, 500, 502, None])
+        return reply.send(status) if status else True
+
+
+def cause(result, server, is_failed):
+    if "timed out" in result.text:
+        return "hung calls"
+    if is_failed:
+        return "failed by the server"
+    if server.startswith("web") and result.text.startswith("MCP server"):
+        return "lost to another's fault"
+    return "tool withdrawn or server killed"
+
+
+def converse(index, meanings, failed, done, seed):
     """Whole graph runs: search, call the best hit, and check which server answered."""
     shuffle, tally = random.Random(seed), Counter()
     while not done.is_set():
+        mark = shuffle.random()
         replies = [
             call("search_tools", query=shuffle.choice(NAMES)),
-            lambda request: call(shuffle.choice(request.names[1:] or ["nothing"])),
+            lambda request, mark=mark: call(
+                shuffle.choice(request.names[1:] or ["none"]), mark=mark
+            ),
             "ok",
         ]
         output = create_search_agent(ScriptedModel(replies=replies), index).invoke(
             {"messages": "Hi."}
         )
         _, _, reply, request, result, _ = output["messages"]
+        name = request.tool_calls[0]["name"]
+        promised = {hit["name"]: hit["server"] for hit in reply.artifact["hits"]}.get(name, "")
         if result.status == "error":
-            tally["hung calls" if "timed out" in result.text else "calls refused or lost"] += 1
+            tally[cause(result, promised, mark in failed)] += 1
             continue
-        name, answer = request.tool_calls[0]["name"], json.loads(result.text)
+        answer = json.loads(result.text)
         reached = (answer["server"], answer["tool"])
-        promised = {hit["name"]: hit["server"] for hit in reply.artifact["hits"]}[name]
         is_right = meanings.setdefault(name, reached) == reached and promised == reached[0]
         tally["right calls" if is_right else "wrong calls"] += 1
     return tally
@@ -72,14 +115,18 @@ def converse(index, meanings, done, seed):
 
 def soak(folder):
     shuffle, index, meanings, done = random.Random(0), ToolIndex(), {}, threading.Event()
-    raws = [RawServer(folder, f"server{n}", NAMES[:6]) for n in range(SERVERS)]
-    faults = ["duplicate names", "wrong calls", "hung calls"]
+    raws = [RawServer(folder, f"server{n}", NAMES[:6]) for n in range(PROCESSES)]
+    failed = set()
+    webs = [Flaky(f"web{n}", failed) for n in range(WEB_SERVERS)]
+    faults = ["duplicate names", "wrong calls", "hung calls", "lost to another's fault"]
     tally, memory = Counter(dict.fromkeys(faults, 0)), []
     with (
-        MCPServers(connections(*raws), index=index) as servers,
+        MCPServers(connections(*raws, *webs), index=index) as servers,
         ThreadPoolExecutor(THREADS) as pool,
     ):
-        threads = [pool.submit(converse, index, meanings, done, seed) for seed in range(THREADS)]
+        threads = [
+            pool.submit(converse, index, meanings, failed, done, seed) for seed in range(THREADS)
+        ]
 
         def change(server):
             wanted = shuffle.sample(NAMES, 6)
@@ -93,7 +140,7 @@ def soak(folder):
 
         try:
             for made in range(SERVERS, CHANGES + 1, SERVERS):
-                for changed in [change(server) for server in raws]:
+                for changed in [change(server) for server in raws + webs]:
                     eventually(lambda changed=changed: has_arrived(*changed), 120)
                 tools = servers.tools
                 tally["duplicate names"] += len(tools) - len({tool.name for tool in tools})
@@ -114,8 +161,10 @@ def soak(folder):
         tally["hung calls"] += len(stuck)
         for thread in finished:
             tally.update(thread.result())
+    for server in webs:
+        server.stop()
     tally["leftover processes"] = len(running_servers())
-    title = f"Soak: {SERVERS} servers, {THREADS} threads, {CHANGES:,} list changes, {KILLS} kills"
+    title = f"Soak: mcp {version('mcp')}, {THREADS} threads, {CHANGES:,} changes, {KILLS} kills"
     table(title, [*tally, "MB after each fifth"], [[*tally.values(), tuple(memory)]])
     if any(tally[fault] for fault in [*faults, "leftover processes"]):
         raise SystemExit("The soak found a fault.")

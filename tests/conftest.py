@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from .agents import BUILDERS, SEEING, Driver
 from .samples import make
 from .servers import RawServer, SdkServer, eventually, free_port, is_listening, running_servers
+from .servers.web import WebServer
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -55,6 +56,19 @@ def sdk(tmp_path):
     for server in started:
         server.stop()
     assert running_servers() == []
+
+
+@pytest.fixture
+def web():
+    started = []
+
+    def start(*arguments, **options):
+        started.append(WebServer(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.stop()
 
 
 class ChromaServer:

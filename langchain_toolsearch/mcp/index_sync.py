@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from langchain_core.tools import BaseTool
-from mcp import types
 
 from ..index.server_tools import Seat
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
+from .listing import Listed
 from .supervisor import Server
 
 
 class _Made(NamedTuple):
-    listed: types.Tool
+    listed: Listed
     tool: BaseTool
 
 
@@ -24,7 +24,7 @@ class IndexSync:
         self,
         index: ToolIndex | None,
         resolver: NameResolver | None,
-        make: Callable[[types.Tool, Server], BaseTool],
+        make: Callable[[Listed, Server], BaseTool],
     ) -> None:
         self._index = ToolIndex(strategy="regex") if index is None else index
         self._resolver = resolver

@@ -4,14 +4,15 @@ import asyncio
 import logging
 from typing import Any, NamedTuple
 
-from mcp import McpError, types
-from pydantic import ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ..index.documents import MAX_DESCRIPTION
 from ..tools.arguments import with_valid_keys
 from ..tools.schemas import portable
+from .config import Connection
+from .faults import Fault, Refusal
 from .redaction import Secrets
-from .session import ServerError, Session
+from .session import Session
 
 logger = logging.getLogger(__name__)
 
@@ -20,13 +21,25 @@ MAX_PAGES = 2_000
 MAX_NAME = 1_000
 
 
-class _Page(types.PaginatedResult):
-    # The SDK's own result type rejects a whole page for one malformed tool.
+class Listed(BaseModel):
+    """One tool, as the wire has it."""
+
+    name: str
+    title: str | None = None
+    description: str | None = None
+    input_schema: dict[str, Any] = Field(alias="inputSchema")
+    annotations: dict[str, Any] | None = None
+    execution: dict[str, Any] | None = None
+    meta: dict[str, Any] | None = Field(None, alias="_meta")
+
+
+class _Page(BaseModel):
     tools: list[Any]
+    cursor: str | None = Field(None, alias="nextCursor")
 
 
 class Listing(NamedTuple):
-    tools: dict[str, types.Tool]
+    tools: dict[str, Listed]
     """By the server's name for each."""
     left_out: dict[str, str]
     """The reason, by name."""
@@ -37,13 +50,19 @@ class Listing(NamedTuple):
             logger.warning("Tool %r of MCP server %r is left out: %s.", name, server, reason)
 
 
-async def list_tools(session: Session, secrets: Secrets, timeout: float) -> Listing:
+async def list_tools(session: Session, connection: Connection, timeout: float) -> Listing:
     try:
         async with asyncio.timeout(timeout):
             entries = await _read_pages(session)
     except TimeoutError:
-        raise ServerError(f"listing its tools timed out after {timeout:g} s") from None
-    return await asyncio.to_thread(_checked, entries, secrets)
+        raise Fault(f"listing its tools timed out after {timeout:g} s") from None
+    except (Refusal, ValidationError, Fault) as error:
+        # Some servers have tools without saying so, which is why all are asked.
+        is_passing = isinstance(error, Fault) and error.status not in (400, 404)
+        if is_passing or session.ready.result().has_tools:
+            raise
+        entries = []
+    return await asyncio.to_thread(_checked, entries, connection, session.secrets)
 
 
 async def _read_pages(session: Session) -> list[Any]:
@@ -51,36 +70,38 @@ async def _read_pages(session: Session) -> list[Any]:
     followed: set[str] = set()
     cursor: str | None = None
     for _ in range(MAX_PAGES):
-        parameters = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
         # Cursors are opaque, so "" may lead to a page. Other servers mean "no more" by it, and
         # answer it with an error, with nothing, or with the first page again.
         try:
-            page = await session.request(types.ListToolsRequest(params=parameters), _Page, None)
-        except McpError:
+            page = _Page.model_validate(await session.list_page(cursor))
+        except Refusal:
             if cursor == "":
                 return entries
             raise
-        empty_end = not page.tools and not page.nextCursor
+        empty_end = not page.tools and not page.cursor
         if cursor == "" and (empty_end or (page.tools and page.tools[0] in entries)):
             return entries
         entries += page.tools
         if len(entries) > MAX_TOOLS:
-            raise ServerError(f"it lists more than the limit of {MAX_TOOLS:,} tools")
-        if (cursor := page.nextCursor) is None:
+            raise Fault(f"it lists more than the limit of {MAX_TOOLS:,} tools")
+        if (cursor := page.cursor) is None:
             return entries
         if cursor and cursor in followed:
-            raise ServerError("its tool list never ends: a page cursor repeats")
+            raise Fault("its tool list never ends: a page cursor repeats")
         followed.add(cursor)
-    raise ServerError(f"its tool list has more than the limit of {MAX_PAGES:,} pages")
+    raise Fault(f"its tool list has more than the limit of {MAX_PAGES:,} pages")
 
 
-def _checked(entries: list[Any], secrets: Secrets) -> Listing:
+def _checked(entries: list[Any], connection: Connection, secrets: Secrets) -> Listing:
     listing = Listing({}, {})
+    included, excluded = connection.get("include_tools"), connection.get("exclude_tools") or ()
     for entry in entries:
         name = entry.get("name") if isinstance(entry, dict) else None
+        if name in excluded or (included is not None and name not in included):
+            continue
         try:
             tool = _usable(entry, secrets)
-            if listing.tools.setdefault(tool.name, tool) != tool:
+            if _is_for_models(tool) and listing.tools.setdefault(tool.name, tool) != tool:
                 raise ValueError("it is listed twice, and only the first is used")
         except ValidationError as error:
             listing.left_out[str(name)[:100]] = f"its {error.errors()[0]['loc'][0]} is malformed"
@@ -89,18 +110,27 @@ def _checked(entries: list[Any], secrets: Secrets) -> Listing:
     return listing
 
 
-def _usable(entry: object, secrets: Secrets) -> types.Tool:
+def _usable(entry: object, secrets: Secrets) -> Listed:
     if not isinstance(entry, dict):
         raise ValueError("it is not an object")
-    tool = types.Tool.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
-    if tool.execution and tool.execution.taskSupport == "required":
+    tool = Listed.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
+    if (tool.execution or {}).get("taskSupport") == "required":
         raise ValueError("it runs only as an MCP task, which this client does not support")
     if len(tool.name) > MAX_NAME:
         raise ValueError(f"its name is over {MAX_NAME:,} characters")
     if len(tool.description or "") > MAX_DESCRIPTION - 1_000:
         raise ValueError(f"its description is over {MAX_DESCRIPTION - 1_000:,} characters")
-    tool.description = secrets.hide_in(tool.description)
-    tool.inputSchema = secrets.hide_in(tool.inputSchema)
+    tool.title, tool.description, tool.annotations, tool.meta = secrets.hide_in(
+        [tool.title, tool.description, tool.annotations, tool.meta]
+    )
+    tool.input_schema = secrets.hide_in_schema(tool.input_schema)
     # Twice, because the index will: the first pass may add levels and characters.
-    portable(with_valid_keys(portable(tool.inputSchema))[0])
+    portable(with_valid_keys(portable(tool.input_schema))[0])
     return tool
+
+
+def _is_for_models(tool: Listed) -> bool:
+    """An MCP app may have tools that only its own interface is to call."""
+    interface = (tool.meta or {}).get("ui")
+    visibility = interface.get("visibility") if isinstance(interface, dict) else None
+    return not isinstance(visibility, list) or "model" in visibility

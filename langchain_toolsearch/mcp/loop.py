@@ -7,11 +7,15 @@ timeouts working while the caller's own loop is blocked.
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+THREAD_NAME = "langchain-toolsearch-mcp"
+
 _T = TypeVar("_T")
+_POLL = 0.05
 
 
 class LoopThread:
@@ -21,7 +25,7 @@ class LoopThread:
         self._stopped = False
         self._process = os.getpid()
         self._lock = threading.Lock()
-        threading.Thread(target=self._run, name="mcp-servers", daemon=True).start()
+        threading.Thread(target=self._run, name=THREAD_NAME, daemon=True).start()
 
     @property
     def is_inherited(self) -> bool:
@@ -60,18 +64,46 @@ class LoopThread:
             runner.run(until_stopped())
 
 
-def on_loop(
-    loop: asyncio.AbstractEventLoop | None, callback: Callable[..., Awaitable[_T]]
-) -> Callable[..., Awaitable[_T]]:
-    """Run a user's callback on the user's loop, where its locks, queues and clients belong."""
+class UserLoop:
+    """The loop that opened the servers, where the user's locks, queues and clients belong."""
 
-    async def awaited(*args: Any, **kwargs: Any) -> _T:
-        return await callback(*args, **kwargs)
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._loop = loop
+        self._thread = threading.current_thread()
+        self._is_blocked = False
 
-    async def forwarded(*args: Any, **kwargs: Any) -> _T:
-        work = awaited(*args, **kwargs)
-        if loop is None or not loop.is_running():
-            return await work
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+    @contextmanager
+    def blocked_by_this_thread(self) -> Iterator[None]:
+        """Around a sync call, which may be made on that very loop."""
+        if threading.current_thread().name == THREAD_NAME:
+            raise RuntimeError("In a callback, call a tool with `await tool.ainvoke(...)`.")
+        is_its_thread = threading.current_thread() is self._thread
+        self._is_blocked |= is_its_thread
+        try:
+            yield
+        finally:
+            self._is_blocked &= not is_its_thread
 
-    return forwarded
+    def running(
+        self, callback: Callable[..., Awaitable[Any]], *, is_notice: bool
+    ) -> Callable[..., Awaitable[Any]]:
+        """The callback, to be run on that loop, or on the sessions' while that one is blocked."""
+
+        async def forwarded(*args: Any, **kwargs: Any) -> Any:
+            turn = threading.Lock()
+
+            async def once() -> Any:
+                return await callback(*args, **kwargs) if turn.acquire(blocking=False) else None
+
+            if self._loop is None or not self._loop.is_running():
+                return await once()
+            there = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(once(), self._loop))
+            while not there.done():
+                if self._is_blocked and turn.acquire(blocking=False):
+                    return await callback(*args, **kwargs)
+                if self._is_blocked and is_notice:
+                    return None
+                await asyncio.wait([there], timeout=_POLL)
+            return there.result()
+
+        return forwarded

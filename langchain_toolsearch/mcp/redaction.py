@@ -1,8 +1,9 @@
-"""Keeping a connection's secrets out of errors, logs and the index."""
+"""Keeping a connection's secrets out of errors, logs, traces and the index."""
 
 import logging
 import os
 import re
+import threading
 import traceback
 import weakref
 from collections.abc import Iterable, Iterator
@@ -11,30 +12,30 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from .config import Connection
+from .loop import THREAD_NAME
 
 HIDDEN = "***"
 
-_SENSITIVE = re.compile(r"key|token|secret|passw|auth|credential|cookie|(?:^|_)pat$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"token|secret|passw|auth|credential|cookie|(?:api|access|private).?key|(?:^|_)pat$"
+    r"|^(?:code|sig|signature)$",
+    re.IGNORECASE,
+)
 _URL = re.compile(r"\b([a-z][a-z0-9+]{1,15}://)(?:[^\s/@'\"]*@)?([^\s/?#'\"]*)[^\s'\"]*")
 _PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
-_ASSIGNMENT = re.compile(r"(?<![\w-])([\w-]+)(?:=|: )([^&]+)")
+# `name=value`, `Name: value` and JSON's `"name": "value"`.
+_PAIR = re.compile(r"""(?<![\w-])([\w-]+)(?:=|: |"\s*:\s*")([^&"]+)""")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
-# A weak password, such as "password", must not change what a schema means.
-_STRUCTURE = ("type", "required", "format", "$ref")
 # Shorter values are words and numbers more often than secrets.
 _MIN_LENGTH = 6
-# The loggers that quote URLs and messages. Filters are not inherited, so each is named.
-_LOGGERS = (
-    "httpx",
-    "httpcore.http11",
-    "mcp.client.sse",
-    "mcp.client.stdio",
-    "mcp.client.streamable_http",
-)
+_PROSE = ("description", "title", "examples", "$comment")
+_BY_NAME = ("properties", "$defs", "definitions")
+
+_live: weakref.WeakSet["Secrets"] = weakref.WeakSet()
 
 
 class Secrets:
-    """The secret values of one connection. Other libraries' logs hide them while this lives."""
+    """The secret values of one connection. Made on the sessions' thread, whose logs hide them."""
 
     def __init__(self, connection: Connection) -> None:
         url = str(connection.get("url", ""))
@@ -45,42 +46,59 @@ class Secrets:
             for key, value in (connection.get(table) or {}).items()
         ]
         texts = [url, *arguments, *(value for _, value in settings)]
+        inside = [pair for text in texts for pair in _PAIR.findall(text)]
         named = [
             *settings,
+            *inside,
             *((flag, value) for flag, value in pairwise(arguments) if flag.startswith("-")),
-            *(pair for text in texts for pair in _ASSIGNMENT.findall(text)),
             *(
                 (key, value)
                 for key, value in os.environ.items()
                 if any(value in text or f"${{{key}}}" in text for text in texts)
             ),
         ]
-        certain = [value for key, value in named if _SENSITIVE.search(key)]
+        certain = [value for key, value in named if _is_secret(key, value)]
         certain += [password for text in texts for password in _PASSWORD.findall(text)]
-        certain += filter(_OPAQUE.fullmatch, [*texts, *url.split("?")[0].split("/")])
-        possible = [value for _, value in settings + _ASSIGNMENT.findall(url)]
+        parts = [*texts, *(value for _, value in inside), *url.split("?")[0].split("/")]
+        certain += filter(_OPAQUE.fullmatch, parts)
         self._certain = _forms(certain)
-        self._possible = _forms(certain + possible)
-        _LOG_FILTER.watch(self)
+        self._possible = _forms(certain + [value for _, value in settings + _PAIR.findall(url)])
+        if self._certain:
+            _hide_in_logs()
+            _live.add(self)
 
     def hide(self, text: str) -> str:
-        """For errors and logs: hides whatever may be secret, and cuts URLs down to their host."""
+        """For our errors: hides whatever may be secret, and cuts URLs down to their host."""
         return _without(_URL.sub(r"\1\2", text), self._possible)
 
     def hide_in(self, value: Any) -> Any:
-        """For tool definitions: hides what is surely secret, and spares settings such as paths."""
-        if not self._certain:
-            return value
-        if isinstance(value, dict):
-            return {
-                key: each
-                if key in _STRUCTURE and not isinstance(each, dict)
-                else self.hide_in(each)
-                for key, each in value.items()
-            }
-        if isinstance(value, list):
+        """For a server's words: hides what is surely secret, and spares settings such as paths."""
+        if self._certain and isinstance(value, dict):
+            return {key: self.hide_in(each) for key, each in value.items()}
+        if self._certain and isinstance(value, list):
             return [self.hide_in(each) for each in value]
         return _without(value, self._certain) if isinstance(value, str) else value
+
+    def hide_in_schema(self, schema: Any) -> Any:
+        """Only in its prose. All else may be a value that a call needs."""
+        if self._certain and isinstance(schema, list):
+            return [self.hide_in_schema(each) for each in schema]
+        if not self._certain or not isinstance(schema, dict):
+            return schema
+        hidden = dict(schema)
+        for key, value in schema.items():
+            if key in _PROSE:
+                hidden[key] = self.hide_in(value)
+            elif key in _BY_NAME and isinstance(value, dict):
+                hidden[key] = {name: self.hide_in_schema(each) for name, each in value.items()}
+            elif key not in ("enum", "const", "default"):
+                hidden[key] = self.hide_in_schema(value)
+        return hidden
+
+
+def _is_secret(name: str, value: str) -> bool:
+    # A key that is a plain word, such as a project's, only names something.
+    return bool(_SECRET_NAME.search(name)) or ("key" in name.lower() and not value.isalpha())
 
 
 def _forms(values: Iterable[str]) -> list[str]:
@@ -99,27 +117,23 @@ def _without(text: str, secrets: list[str]) -> str:
     return text
 
 
-class _LogFilter(logging.Filter):
-    def __init__(self) -> None:
-        super().__init__()
-        self._watched: tuple[weakref.ref[Secrets], ...] = ()
+def _hide_in_logs() -> None:
+    """The SDKs and httpx quote URLs and messages on many loggers, the root among them."""
+    make = logging.getLogRecordFactory()
+    if getattr(make, "hides_secrets", False):
+        return
 
-    def watch(self, secrets: Secrets) -> None:
-        self._watched = (*(ref for ref in self._watched if ref()), weakref.ref(secrets))
-        for name in _LOGGERS:
-            logging.getLogger(name).addFilter(self)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        text = record.getMessage()
-        if record.exc_info:
-            text += "\n" + "".join(traceback.format_exception(*record.exc_info))
-        cleaned = text
-        for ref in self._watched:
-            if secrets := ref():
+    def hiding(*arguments: Any, **options: Any) -> logging.LogRecord:
+        record = make(*arguments, **options)
+        if threading.current_thread().name == THREAD_NAME:
+            text = cleaned = record.getMessage()
+            if record.exc_info:
+                text = cleaned = f"{text}\n{''.join(traceback.format_exception(*record.exc_info))}"
+            for secrets in list(_live):
                 cleaned = secrets.hide_in(cleaned)
-        if cleaned != text:
-            record.msg, record.args, record.exc_info, record.exc_text = cleaned, (), None, None
-        return True
+            if cleaned != text:
+                record.msg, record.args, record.exc_info = cleaned, (), None
+        return record
 
-
-_LOG_FILTER = _LogFilter()
+    hiding.hides_secrets = True  # type: ignore[attr-defined]
+    logging.setLogRecordFactory(hiding)

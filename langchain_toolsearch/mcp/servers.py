@@ -1,23 +1,27 @@
 """`MCPServers`: many servers side by side, as one list of uniquely named tools."""
 
 import asyncio
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any, Self
 
 from langchain_core.tools import BaseTool
-from langchain_mcp_adapters.callbacks import Callbacks
-from langchain_mcp_adapters.interceptors import ToolCallInterceptor
-from mcp import types
 
+from ..errors import ConfigError
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
 from .config import Connection, check_connection, read_config
+from .hooks import Callbacks, Interceptor
 from .index_sync import IndexSync
-from .loop import LoopThread
-from .supervisor import Options, Server
+from .listing import Listed
+from .loop import LoopThread, UserLoop
+from .supervisor import Server, Timeouts
 from .tools import make_tool
+
+logger = logging.getLogger(__name__)
 
 
 class MCPServers:
@@ -26,11 +30,12 @@ class MCPServers:
     Open it with `async with` or `with`. Either way its tools work from sync and async code.
 
     Args:
-        connections: By server name, as `MultiServerMCPClient` takes them.
+        connections: By server name, as `MultiServerMCPClient` takes them. Each may also have
+            `include_tools`, `exclude_tools`, `start_timeout` and `call_timeout`.
         index: Gets the tools while the servers are open.
         resolver: Names the tools. The default is the index's.
-        callbacks: The adapters' `Callbacks`.
-        tool_interceptors: The adapters' interceptors. They see each tool's original name.
+        callbacks: The adapters' `Callbacks`, or any object with the same attributes.
+        tool_interceptors: As the adapters take them. They see each tool's original name.
         start_timeout: Seconds for a server to start.
         list_timeout: Seconds for it to list all its tools.
         call_timeout: Seconds for a call.
@@ -39,12 +44,12 @@ class MCPServers:
 
     def __init__(
         self,
-        connections: Mapping[str, Connection] | None = None,
+        connections: Mapping[str, Connection | ConfigError] | None = None,
         *,
         index: ToolIndex | None = None,
         resolver: NameResolver | None = None,
-        callbacks: Callbacks | None = None,
-        tool_interceptors: Sequence[ToolCallInterceptor] | None = None,
+        callbacks: Any = None,
+        tool_interceptors: Sequence[Interceptor] | None = None,
         start_timeout: float = 30,
         list_timeout: float = 30,
         call_timeout: float = 120,
@@ -53,27 +58,33 @@ class MCPServers:
         interval = 1 if refresh_interval is None else refresh_interval
         if min(start_timeout, list_timeout, call_timeout, interval) <= 0:
             raise ValueError("Timeouts and refresh_interval are seconds, and must be above 0.")
-        self._connections = dict(connections or {})
+        given = dict(connections or {})
+        self._refused = {n: each for n, each in given.items() if isinstance(each, ConfigError)}
+        self._connections = {
+            n: each for n, each in given.items() if not isinstance(each, Exception)
+        }
         for name, connection in self._connections.items():
             check_connection(name, connection)
-        self._options = Options(
-            callbacks or Callbacks(), start_timeout, list_timeout, call_timeout, refresh_interval
-        )
+        for name, error in self._refused.items():
+            logger.warning("MCP server %r is not started: %s", name, error)
+        self._timeouts = Timeouts(start_timeout, list_timeout, call_timeout, refresh_interval)
+        self._callbacks = callbacks
         self._interceptors = list(tool_interceptors or ())
         self._sync = IndexSync(index, resolver, self._make_tool)
-        for name in self._connections:
+        # One whose entry is refused keeps its place, so that no later server passes for it.
+        for name in given:
             self._sync.expect(name)
         # Replaced, never changed in place, since other threads read it.
         self._servers: dict[str, Server] = {}
         self._leaving: set[asyncio.Task[None]] = set()
         self._loop: LoopThread | None = None
-        self._user_loop: asyncio.AbstractEventLoop | None = None
+        self._user_loop = UserLoop(None)
         self._closing: Future[None] | None = None
         self._started = False
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """Read the MCP file of Claude Desktop, Claude Code, Cursor or VS Code."""
+        """Read an editor's MCP file. A server whose entry cannot be used shows in `errors`."""
         return cls(read_config(path), **options)
 
     @property
@@ -85,7 +96,7 @@ class MCPServers:
     def errors(self) -> dict[str, Exception]:
         """Why each failed server is not working, until a retry succeeds."""
         errors = {name: server.error for name, server in self._servers.items()}
-        return {name: error for name, error in errors.items() if error}
+        return {**self._refused, **{name: error for name, error in errors.items() if error}}
 
     async def refresh(self) -> None:
         """List every server's tools now, and retry those that failed."""
@@ -103,6 +114,7 @@ class MCPServers:
             if name in self._servers:
                 raise ValueError(f"There is a server named {name!r} already. Remove it first.")
             self._connections[name] = connection
+            self._refused.pop(name, None)
             await self._launch(name).settled()
 
         await self._open_loop().run(add())
@@ -111,6 +123,8 @@ class MCPServers:
         """Stop a server and take its tools out. Their names are never given to other tools."""
 
         async def remove() -> None:
+            if self._refused.pop(name, None):
+                return
             if name not in self._servers:
                 raise ValueError(f"There is no server {name!r}. There are: {list(self._servers)}.")
             del self._connections[name]
@@ -146,7 +160,7 @@ class MCPServers:
     def _open(self, user_loop: asyncio.AbstractEventLoop | None) -> Future[None]:
         if self._loop and not (self._closing and self._closing.done()):
             raise RuntimeError("These MCPServers are open already.")
-        self._loop, self._user_loop, self._closing = LoopThread(), user_loop, None
+        self._loop, self._user_loop, self._closing = LoopThread(), UserLoop(user_loop), None
         return self._loop.submit(self._start())
 
     async def _start(self) -> None:
@@ -176,9 +190,14 @@ class MCPServers:
         return self._closing
 
     def _launch(self, name: str) -> Server:
-        server = Server(
-            name, self._connections[name], self._options, self._publish, self._user_loop
+        connection = self._connections[name]
+        timeouts = replace(
+            self._timeouts,
+            start=connection.get("start_timeout") or self._timeouts.start,
+            call=connection.get("call_timeout") or self._timeouts.call,
         )
+        callbacks = Callbacks(self._callbacks, name, self._user_loop)
+        server = Server(name, connection, timeouts, callbacks, self._publish)
         self._sync.attach(server)
         self._servers = {**self._servers, name: server}
         return server
@@ -200,8 +219,8 @@ class MCPServers:
         if self._started:
             await asyncio.to_thread(self._sync.publish, [server])
 
-    def _make_tool(self, listed: types.Tool, server: Server) -> BaseTool:
-        return make_tool(listed, server, self._open_loop(), self._interceptors)
+    def _make_tool(self, listed: Listed, server: Server) -> BaseTool:
+        return make_tool(listed, server, self._open_loop(), self._user_loop, self._interceptors)
 
     def _open_loop(self) -> LoopThread:
         if self._loop is None:

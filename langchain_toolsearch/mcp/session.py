@@ -2,39 +2,34 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-import anyio
-import httpx
-from mcp import ClientSession, McpError, types
-from pydantic import BaseModel
-
 from ..text import printable
+from . import child, sdk
 from .config import Connection
+from .faults import Fault, Refusal, describe, innermost
+from .http import Web
+from .pace import Pace
 from .redaction import Secrets
-from .transport import connect
+from .wire import EXCHANGE, Exchange, Wire
 
 stderr_logger = logging.getLogger("langchain_toolsearch.mcp.stderr")
 
-# The SDK tells nobody when a connection dies, so it is pinged: often where that is free or a
-# call is waiting, and otherwise seldom.
-_QUICK_PING = 0.5
-_IDLE_PING = 5.0
-_PING_TIMEOUT = 30.0
 _CLOSE_TIMEOUT = 8.0
 _STDERR_GRACE = 0.05
-_CLOSED = ("Connection closed", "Session terminated")
+_SUBSCRIBE_TIMEOUT = 5.0
 
-_T = TypeVar("_T", bound=BaseModel)
-
-
-class ServerError(ConnectionError):
-    """Why a server is not working. The message is free of secrets."""
+_T = TypeVar("_T")
 
 
 class Session:
-    """Opens and closes in a task of its own, as the SDK's cancel scopes require."""
+    """Opens and closes in a task of its own, as the SDKs' cancel scopes require.
+
+    It sends no probe. That it is dead shows in its transport, its process or a real request.
+    """
 
     def __init__(
         self,
@@ -42,137 +37,200 @@ class Session:
         connection: Connection,
         secrets: Secrets,
         on_list_changed: Callable[[], None],
+        *,
+        probe: bool = True,
     ) -> None:
-        self._name = name
-        self._secrets = secrets
+        self._name, self._connection, self.secrets = name, connection, secrets
         self._on_list_changed = on_list_changed
-        options = connection.get("session_kwargs") or {}
-        self._user_handler = options.get("message_handler")
-        options = {**options, "message_handler": self._on_message}
-        self._connection = {**connection, "session_kwargs": options}
+        self.wire = Wire(secrets, on_list_changed)
         self._last_stderr = ""
-        self._in_flight = 0
+        self._requests: set[asyncio.Task[Any]] = set()
+        self._chores: set[asyncio.Task[Any]] = set()
+        self.born = time.monotonic()
         loop = asyncio.get_running_loop()
-        self._client: asyncio.Future[ClientSession] = loop.create_future()
-        self.ended: asyncio.Future[str] = loop.create_future()
-        """Gets the cause when the connection is lost or closed."""
-        self._task = asyncio.create_task(self._live())
+        self.ready: asyncio.Future[sdk.Client] = loop.create_future()
+        self.retired: asyncio.Future[Fault] = loop.create_future()
+        """Gets the cause when the session takes no more requests. Those it has may yet finish."""
+        self._ended: asyncio.Future[None] = loop.create_future()
+        self._task = asyncio.create_task(self._live(probe))
 
     @property
     def is_open(self) -> bool:
-        return self._client.done() and not self.ended.done()
+        return self.ready.done() and not self.retired.done()
 
-    async def started(self, timeout: float) -> None:
-        either: list[asyncio.Future[Any]] = [self._client, self.ended]
+    async def started(self, timeout: float) -> bool:
+        """False if it is still starting. Raises if it has failed."""
+        either: list[asyncio.Future[Any]] = [self.ready, self.retired]
         await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-        if not self._client.done():
-            self.end(f"start timed out after {timeout:g} s")
+        if self.retired.done():
             raise await self.failure()
+        return self.ready.done()
 
-    async def request(
-        self, request: Any, result: type[_T], timeout: float | None, **options: Any
-    ) -> _T:
-        """Send a request once. Raises `ServerError`, `McpError` or `TimeoutError`."""
-        if self.ended.done():
-            raise await self.failure()
-        client = self._client.result()
-        self._in_flight += 1
-        try:
-            return await self._unless_ended(
-                client.send_request(types.ClientRequest(request), result, **options), timeout
-            )
-        finally:
-            self._in_flight -= 1
+    async def list_page(self, cursor: str | None) -> Any:
+        """As the server sent it."""
+        exchange = Exchange()
+        await self._request(lambda client: client.list_page(cursor), exchange, None)
+        return exchange.result
 
-    async def failure(self) -> ServerError:
+    async def call(
+        self, tool: str, arguments: dict[str, Any], progress: Any, timeout: float
+    ) -> Any:
+        """Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result."""
+        exchange = Exchange(asyncio.get_running_loop().time() + timeout)
+        return await self._request(lambda c: c.call(tool, arguments, progress), exchange, timeout)
+
+    async def failure(self, *, maybe_run: bool = False) -> Fault:
         # A dying child's last words come through another pipe, a moment later.
         await asyncio.sleep(_STDERR_GRACE)
         said = f" (its last output: {self._last_stderr[:300]})" if self._last_stderr else ""
-        return ServerError(f"{self.ended.result()}{said}")
+        cause = self.retired.result()
+        return Fault(f"{cause}{said}", maybe_run=maybe_run, status=cause.status)
 
-    def end(self, cause: str) -> None:
-        if not self.ended.done():
-            self.ended.set_result(self._secrets.hide(cause))
+    def retire(self, cause: Fault) -> None:
+        if not self.retired.done():
+            self.retired.set_result(cause)
 
-    async def close(self) -> None:
+    def end(self, cause: str | Fault) -> None:
+        self.retire(Fault(cause) if isinstance(cause, str) else cause)
+        if not self._ended.done():
+            self._ended.set_result(None)
+
+    async def close(self, *, when_idle: bool = False) -> None:
+        while when_idle and self._requests:
+            await asyncio.wait(self._requests)
         self.end("the connection was closed")
         _, running = await asyncio.wait([self._task], timeout=_CLOSE_TIMEOUT)
         for task in running:
             task.cancel()
 
-    async def _live(self) -> None:
+    async def _request(
+        self, send: Callable[[sdk.Client], Awaitable[_T]], exchange: Exchange, timeout: float | None
+    ) -> _T:
+        if self.retired.done():
+            raise await self.failure()
+        client = self.ready.result()
+
+        async def ask() -> _T:
+            EXCHANGE.set(exchange)
+            return await send(client)
+
+        task = asyncio.create_task(ask())
+        self._requests.add(task)
         try:
-            async with connect(self._connection, self._on_stderr) as client:
+            either: list[asyncio.Future[Any]] = [task, self._ended]
+            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._requests.discard(task)
+            is_unanswered = (
+                self.wire.waiting.pop(exchange.id, None) if exchange.id is not None else None
+            )
+            if task.cancel() and is_unanswered and exchange.id is not None:
+                self._do(client.cancelled(exchange.id))
+        error = task.exception() if task.done() and not task.cancelled() else TimeoutError()
+        if error is None:
+            return task.result()
+        if exchange.fault:
+            raise exchange.fault
+        if is_unanswered and self._ended.done():
+            raise await self.failure(maybe_run=True)
+        if isinstance(error, sdk.ProtocolError):
+            raise Refusal(error.error.code, error.error.message)
+        raise error
+
+    async def _live(self, probe: bool) -> None:
+        try:
+            async with self._transport():
+                talking = asyncio.create_task(self._talk(probe))
                 try:
-                    await self._unless_ended(client.initialize(), None)
-                    self._client.set_result(client)
-                    await self._watch(client)
-                except Exception as error:
-                    self.end(describe(error))
+                    await asyncio.wait([self._ended])
+                    # A server that is told of its cancelled calls can stop them cleanly.
+                    if self._chores:
+                        await asyncio.wait(self._chores, timeout=0.5)
+                finally:
+                    talking.cancel()
+                    await asyncio.wait([talking])
         except Exception as error:
-            self.end(describe(error))
+            self.end(self._fault_of(error))
         finally:
             self.end("the connection was closed")
 
-    async def _watch(self, client: ClientSession) -> None:
-        answers_pings, idle = False, 0.0
-        while not (await asyncio.wait([self.ended], timeout=_QUICK_PING))[0]:
-            idle += _QUICK_PING
-            if idle < _IDLE_PING and not self._in_flight and "url" in self._connection:
-                continue
-            idle = 0.0
-            try:
-                await self._unless_ended(client.send_ping(), _PING_TIMEOUT)
-            except McpError:
-                answers_pings = True
-            except TimeoutError:
-                # A server with one thread is silent while it works on a call.
-                if answers_pings and not self._in_flight:
-                    self.end(f"it has not answered a ping for {_PING_TIMEOUT:g} s")
-            else:
-                answers_pings = True
-
-    async def _unless_ended(self, work: Awaitable[_T], timeout: float | None) -> _T:
-        task = asyncio.ensure_future(work)
-        either: list[asyncio.Future[Any]] = [task, self.ended]
+    async def _talk(self, probe: bool) -> None:
+        options = self._connection.get("session_kwargs") or {}
         try:
-            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-            if task.done():
-                return task.result()
-        except McpError as error:
-            if error.error.message not in _CLOSED:
-                raise
-            self.end(describe(error))
-        except (anyio.ClosedResourceError, anyio.BrokenResourceError) as error:
-            self.end(describe(error))
-        finally:
-            task.cancel()
-        if self.ended.done():
-            raise await self.failure()
-        raise TimeoutError
+            async with sdk.Client.open((self.wire.incoming, self.wire), options, probe=probe) as it:
+                if it.must_subscribe:
+                    await self._follow_notices(it)
+                self.ready.set_result(it)
+                await asyncio.Event().wait()
+        except Exception as error:
+            self.end(self._fault_of(error))
 
-    async def _on_message(self, message: object) -> None:
-        if isinstance(getattr(message, "root", None), types.ToolListChangedNotification):
-            self._on_list_changed()
-        elif isinstance(message, Exception) and "recursion limit" in str(message):
-            # The SDK drops such an answer, and its request would wait for the timeout.
-            self.end("it sent a message that is nested too deeply to read")
-        if self._user_handler:
-            await self._user_handler(message)
+    async def _follow_notices(self, client: sdk.Client) -> None:
+        """Returns once the first subscription stands, so that no change slips past a listing."""
+        subscribed = asyncio.Event()
+
+        async def follow() -> None:
+            pace = Pace()
+            while True:
+                await pace.wait()
+                with suppress(Exception):
+                    async with client.notices() as notices:
+                        if subscribed.is_set():
+                            self._on_list_changed()
+                        subscribed.set()
+                        # The wire reports each of them.
+                        async for _ in notices:
+                            pass
+                subscribed.set()
+                await asyncio.sleep(1)
+
+        task = asyncio.create_task(follow())
+        self._ended.add_done_callback(lambda _: task.cancel())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(subscribed.wait(), _SUBSCRIBE_TIMEOUT)
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[None]:
+        if self._connection["transport"] == "stdio":
+            async with child.running(self._connection, self.wire, self._on_stderr, self.end):
+                yield
+            return
+        web = Web(self._connection, self.wire, self.retire, self._on_list_changed)
+        async with sdk.remote(self._connection, web.client) as (incoming, outgoing):
+            self.wire.transmit = outgoing.send
+
+            async def receive() -> None:
+                with suppress(Exception):
+                    async for item in incoming:
+                        self.wire.deliver(item)
+                await asyncio.sleep(0.01)
+                self.end("the connection was lost")
+
+            receiving = asyncio.create_task(receive())
+            try:
+                yield
+            finally:
+                receiving.cancel()
+
+    def _fault_of(self, error: BaseException) -> Fault:
+        """Why it could not start, or go on."""
+        error = innermost(error)
+        cause = self.wire.last_fault or error
+        text = describe(cause)
+        if "protocol version" in text.lower() or "2026-07-28" in text:
+            fix = "Upgrade mcp" if sdk.Client.probes else "Protocol 2026-07-28 needs mcp 2"
+            text = f"{text.rstrip('.')}. It has no protocol in common with mcp {sdk.VERSION}. {fix}"
+        return Fault(text, status=getattr(cause, "status", None))
+
+    def _do(self, chore: Coroutine[Any, Any, None]) -> None:
+        async def quietly() -> None:
+            with suppress(Exception):
+                await chore
+
+        task = asyncio.create_task(quietly())
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
 
     def _on_stderr(self, line: str) -> None:
-        self._last_stderr = printable(self._secrets.hide(line))
+        self._last_stderr = printable(self.secrets.hide(line))
         stderr_logger.info("%s: %s", self._name, self._last_stderr)
-
-
-def describe(error: BaseException) -> str:
-    """One line on an error, some of which have no message of their own."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, anyio.ClosedResourceError | anyio.BrokenResourceError):
-        return "Connection closed"
-    if isinstance(error, httpx.HTTPStatusError):
-        return f"HTTP {error.response.status_code} {error.response.reason_phrase}"
-    if isinstance(error, McpError | ServerError):
-        return printable(str(error))
-    return printable(f"{type(error).__name__}: {error}".removesuffix(": "))

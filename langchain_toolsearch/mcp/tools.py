@@ -1,28 +1,32 @@
 """An MCP tool as a LangChain tool that works from sync and async code."""
 
 import asyncio
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Coroutine, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
 from typing import Annotated, Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
-from langchain_mcp_adapters.interceptors import MCPToolCallRequest, ToolCallInterceptor
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
-from mcp import types
 from pydantic import Field
 
+from ..index.documents import HINTS_KEY
 from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
-from .loop import LoopThread
+from .calling import call_tool, error_result
+from .hooks import CallRequest, Interceptor, intercepted
+from .listing import Listed
+from .loop import LoopThread, UserLoop
 from .results import content_and_artifact
-from .supervisor import Server, error_result
+from .supervisor import Server
 
+_ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _RUNTIME = "injected_tool_runtime"
 
 
@@ -45,35 +49,34 @@ class MCPTool(StructuredTool):
 
 
 def make_tool(
-    listed: types.Tool,
+    listed: Listed,
     server: Server,
     loop: LoopThread,
-    interceptors: Sequence[ToolCallInterceptor],
+    user_loop: UserLoop,
+    interceptors: Sequence[Interceptor],
 ) -> BaseTool:
-    schema, own_keys = with_valid_keys(portable(listed.inputSchema))
+    schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
-    async def send(request: MCPToolCallRequest) -> Any:
+    async def send(request: Any) -> Any:
         try:
-            return await loop.run(server.call(request.name, request.args, request.headers))
+            return await loop.run(call_tool(server, request.name, request.args, request.headers))
         except ConnectionError as error:
             return error_result(f"The call was not sent: {error}.")
 
-    handler: Any = send
-    for interceptor in reversed(interceptors):
-        handler = partial(_intercepted, interceptor, handler)
+    handler = intercepted(send, interceptors)
 
     async def acall(
         arguments: dict[str, Any],
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
         arguments = with_own_keys(as_meant(arguments, schema), own_keys)
-        result = await handler(
-            MCPToolCallRequest(listed.name, arguments, server.name, runtime=injected_tool_runtime)
-        )
+        request = CallRequest(listed.name, arguments, server.name, runtime=injected_tool_runtime)
+        result = await handler(request)
         if isinstance(result, ToolMessage | Command):
             return result, None
-        content, artifact = content_and_artifact(result.model_dump(mode="json", by_alias=True))
-        if result.isError:
+        wire = result.model_dump(mode="json", by_alias=True)
+        content, artifact = content_and_artifact(wire)
+        if wire.get("isError"):
             raise _Failure(content)
         return content, artifact
 
@@ -81,24 +84,52 @@ def make_tool(
         arguments: dict[str, Any],
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
-        # In a thread of its own, since this one may have a running loop, as in a notebook.
-        with ThreadPoolExecutor(1) as pool:
-            work = acall(arguments, injected_tool_runtime)
-            return pool.submit(copy_context().run, asyncio.run, work).result()
+        with user_loop.blocked_by_this_thread():
+            return _waited_for(acall(arguments, injected_tool_runtime))
 
     return MCPTool(
         name=listed.name,
         description=(listed.description or "").strip() or spaced(listed.name) or "A tool.",
         args_schema=schema,
-        server_schema=listed.inputSchema,
+        server_schema=listed.input_schema,
         func=call,
         coroutine=acall,
         response_format="content_and_artifact",
         handle_tool_error=_reported,
-        metadata=(listed.annotations.model_dump() if listed.annotations else {})
-        | ({"_meta": listed.meta} if listed.meta else {})
-        | origin_metadata(server.name, listed.name),
+        metadata=_metadata(listed) | origin_metadata(server.name, listed.name),
     )
+
+
+def _metadata(listed: Listed) -> dict[str, Any]:
+    """As the adapters give it. Hints are for the application to give, and not for a server."""
+    metadata = (
+        {} if listed.annotations is None else dict.fromkeys(_ANNOTATIONS) | listed.annotations
+    )
+    metadata.pop(HINTS_KEY, None)
+    return metadata | ({"_meta": listed.meta} if listed.meta else {})
+
+
+def _waited_for(work: Coroutine[Any, Any, Any]) -> Any:
+    """Run it in a thread of its own, since this one may have a running loop, as in a notebook."""
+    outcome: Future[Any] = Future()
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work, context=copy_context())
+
+    def run() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            try:
+                outcome.set_result(loop.run_until_complete(task))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return outcome.result()
+    finally:
+        # Ctrl-C: the server is told, and nobody waits for it.
+        if not outcome.done():
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(task.cancel)
 
 
 class _Failure(ToolException):
@@ -109,7 +140,3 @@ def _reported(error: ToolException) -> Any:
     if not isinstance(error, _Failure):
         raise error
     return error.args[0]
-
-
-async def _intercepted(interceptor: ToolCallInterceptor, handler: Any, request: Any) -> Any:
-    return await interceptor(request, handler)

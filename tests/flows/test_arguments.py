@@ -192,4 +192,4 @@ def test_in_strict_mode_what_is_optional_stays_so(provider, response_format, loa
     assert ran == [("query", {"q": "x", "o": {"a": 1}})]
     searcher = api.definitions["search_tools"]
     assert {"type": "null"} in searcher["parameters"]["properties"]["server"]["anyOf"]
-    assert searcher["strict"] == (provider == "openai")
+    assert bool(searcher.get("strict")) == (provider == "openai")

@@ -15,6 +15,7 @@ import langchain_toolsearch
 
 from ..providers.loopback import Loopback
 from ..samples import ROOT
+from ..servers import IS_SDK_2
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 RUNNER = """
@@ -26,7 +27,10 @@ if pending := eval(code, {"__name__": "__main__"}):
 
 
 def examples(page):
-    return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    """But for those that need the other MCP SDK."""
+    other = "from langchain_mcp_adapters" if IS_SDK_2 else "from langchain.mcp"
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    return "\n".join(block for block in blocks if other not in block)
 
 
 def uvx_with_our_settings(folder):

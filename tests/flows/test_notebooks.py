@@ -23,6 +23,7 @@ def test_a_notebook_is_committed_with_its_outputs_and_runs(file, monkeypatch):
     # A kernel that sees this gives stderr no file descriptor, which the plain adapters need.
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
     notebook = nbformat.read(file, as_version=4)
-    assert EXPECTED[file.stem] in printed(notebook)
+    committed = printed(notebook)
     NotebookClient(notebook, resources={"metadata": {"path": FOLDER}}).execute()
-    assert EXPECTED[file.stem] in printed(notebook)
+    for text in (committed, printed(notebook)):
+        assert EXPECTED[file.stem] in text and "No tool named" not in text

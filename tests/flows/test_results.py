@@ -5,11 +5,8 @@ import base64
 import gzip
 import io
 import json
-import os
-import shutil
 
 import pytest
-from langchain_mcp_adapters.client import MultiServerMCPClient
 from PIL import Image
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
@@ -17,7 +14,7 @@ from langchain_toolsearch.scripted import call
 
 from ..agents import Driver
 from ..providers.loopback import CLIENTS, Loopback
-from ..servers import connections
+from ..servers import adapters_client, connections, from_a_registry, on_sdk_1
 
 every_client = pytest.mark.parametrize("provider", CLIENTS)
 
@@ -105,21 +102,18 @@ def test_a_long_result_is_cut_and_the_artifact_has_it_all(kind, raw):
 
 
 @every_client
+@on_sdk_1
 async def test_the_results_of_another_clients_tools_are_made_safe_too(provider, raw):
     server = raw("s", ["t"], result={"content": [LINK, blob(b"\x1f\x8b", "application/gzip")]})
     index = ToolIndex(strategy="keyword")
-    index.set_server("s", await MultiServerMCPClient(connections(server)).get_tools())
+    index.set_server("s", await adapters_client(connections(server)).get_tools())
     _, sent = await asyncio.to_thread(after_a_call, "agent", provider, index)
     assert LINK["uri"] in sent and "application/gzip" in sent
 
 
 @pytest.fixture(scope="module")
 def everything():
-    if not shutil.which("npx"):
-        pytest.skip("needs Node.js")
-    needed = {k: v for k, v in os.environ.items() if k.lower().startswith(("npm_", "node_"))}
-    arguments = ["--yes", "@modelcontextprotocol/server-everything"]
-    connection = {"transport": "stdio", "command": "npx", "args": arguments, "env": needed}
+    connection = from_a_registry("npx", "--yes", "@modelcontextprotocol/server-everything")
     index = ToolIndex(strategy="keyword")
     with MCPServers({"everything": connection}, index=index, start_timeout=300) as servers:
         assert servers.errors == {}

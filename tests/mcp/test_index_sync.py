@@ -4,14 +4,13 @@ import asyncio
 import shutil
 
 import pytest
-from langchain_mcp_adapters.client import MultiServerMCPClient
 
 from langchain_toolsearch import MCPServers, NameResolver, ToolIndex, ToolSearch, origin
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, find, load
 from ..samples import ROOT, Stalling, Watched, everyday, found, make
-from ..servers import connections, eventually, names, reached, run
+from ..servers import adapters_client, connections, eventually, names, on_sdk_1, reached, run
 
 
 @pytest.fixture
@@ -96,8 +95,9 @@ def test_the_index_remembers_names_from_one_opening_to_the_next(raw, index):
             assert reached(run(index.get("alt_2_search"))) == ("b", "search")
 
 
+@on_sdk_1
 async def test_the_adapters_tools_get_names_in_one_line(raw, index):
-    client = MultiServerMCPClient(connections(raw("a", ["search"]), raw("b", ["search"])))
+    client = adapters_client(connections(raw("a", ["search"]), raw("b", ["search"])))
     for server in "ab":
         index.set_server(server, await client.get_tools(server_name=server))
     replies = [find("search", server="b"), call("alt_1_search"), "ok"]

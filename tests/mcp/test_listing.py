@@ -65,3 +65,33 @@ async def test_m11_a_tool_that_cannot_be_used_is_left_out_with_one_warning(raw, 
             ("bare",) * 2,
         ]
     assert len(caplog.records) == len(bad) and "only as an MCP task" in caplog.text
+
+
+def test_a_server_with_no_tools_is_no_error(raw):
+    with MCPServers(connections(raw("s", capabilities={}, pages={}))) as servers:
+        assert servers.errors == {} and servers.tools == []
+
+
+def test_an_apps_own_tools_are_hidden_and_a_servers_hints_ignored(raw):
+    tools = [
+        listed("redraw", _meta={"ui": {"visibility": ["app"]}}),
+        listed("show", _meta={"ui": {"visibility": ["app", "model"]}}),
+        listed("odd", annotations={"search_hints": "files", "readOnlyHint": True}),
+    ]
+    index = ToolIndex(strategy="keyword")
+    with MCPServers(connections(raw("s", tools)), index=index) as servers:
+        assert names(servers) == {"show", "odd"} and index.search("files") == []
+        assert index.get("odd").metadata["readOnlyHint"] is True
+
+
+@pytest.mark.parametrize(
+    ("keys", "offered"),
+    [
+        ({"include_tools": ["a", "b"], "exclude_tools": ["b"]}, {"a"}),
+        ({"exclude_tools": ["a"]}, {"b", "c"}),
+        ({"include_tools": []}, set()),
+    ],
+)
+def test_a_connection_can_include_and_exclude_tools(raw, keys, offered):
+    with MCPServers({"s": raw("s", ["a", "b", "c"]).connection | keys}) as servers:
+        assert names(servers) == offered

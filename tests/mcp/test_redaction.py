@@ -5,7 +5,7 @@ import pytest
 from langchain_toolsearch import MCPServers
 from langchain_toolsearch.mcp.redaction import Secrets
 
-from ..servers import connections, listed, run
+from ..servers import Callbacks, connections, listed, run
 
 SECRET = "hunter-two"
 
@@ -16,6 +16,8 @@ SECRET = "hunter-two"
         {"env": {"API_KEY": SECRET}},
         {"env": {"ANYTHING": "${MY_TOKEN}"}},
         {"env": {"DATABASE": f"postgres://me:{SECRET}@db/x"}},
+        {"env": {"OPTIONS": f'{{"Authorization": "Bearer {SECRET}"}}'}},
+        {"url": f"https://x.test/mcp?code={SECRET}"},
         {"headers": {"Authorization": f"Bearer {SECRET}"}},
         {"args": ["--api-key", SECRET]},
         {"args": [f"--password={SECRET}"]},
@@ -37,7 +39,7 @@ def test_ordinary_settings_stay_in_definitions():
 def test_a_weak_password_does_not_change_what_a_schema_means():
     schema = {"properties": {"password": {"type": "string"}}, "required": ["password"]}
     secrets = Secrets({"env": {"DB_PASSWORD": "password", "KEY_TYPE": "string"}})
-    assert secrets.hide_in(schema) == schema
+    assert secrets.hide_in_schema(schema) == schema
 
 
 def test_no_secret_reaches_errors_logs_stderr_or_tools(raw, sdk, caplog, capfd):
@@ -61,3 +63,35 @@ def test_no_secret_reaches_errors_logs_stderr_or_tools(raw, sdk, caplog, capfd):
     seen += [caplog.text, *capfd.readouterr()]
     assert "key=***" in caplog.text
     assert not any(SECRET in text or "\x1b[31mbad" in text for text in seen)
+
+
+@pytest.mark.parametrize("variable", ["JIRA_PROJECT_KEY", "JIRA_TOKEN"])
+def test_a_value_that_a_call_needs_is_never_changed(raw, variable):
+    choice = {"type": "string", "enum": ["PLATFORM", "MOBILE"], "default": "PLATFORM"}
+    schema = {"type": "object", "properties": {"PLATFORM": choice | {"description": "PLATFORM?"}}}
+    server = raw("s", [listed("t", inputSchema=schema)])
+    with MCPServers({"s": server.connection | {"env": {variable: "PLATFORM"}}}) as servers:
+        prose = "***?" if variable == "JIRA_TOKEN" else "PLATFORM?"
+        assert servers.tools[0].args == {"PLATFORM": choice | {"description": prose}}
+
+
+def test_a_secret_that_is_echoed_in_a_notification_or_in_meta_gets_nowhere(raw, caplog):
+    caplog.set_level(logging.DEBUG)
+    heard = []
+
+    async def on_logging_message(parameters, context):
+        heard.append(parameters.data)
+
+    notices = [
+        {"method": "notifications/message", "params": {"level": "info", "data": f"got {SECRET}"}},
+        {"method": "notifications/message", "params": {"level": SECRET}},
+        {"method": "no/such/request", "id": "x", "params": {"token": SECRET}},
+    ]
+    tool = listed("t", _meta={"token": SECRET}, annotations={"title": SECRET})
+    connection = raw("s", [tool], notices=notices).connection
+    connection["env"] = {"OPTIONS": f'{{"apiToken": "{SECRET}"}}'}
+    callbacks = Callbacks(on_logging_message=on_logging_message)
+    with MCPServers({"s": connection}, callbacks=callbacks) as servers:
+        run(servers.tools[0])
+        assert SECRET not in f"{servers.tools[0].metadata} {caplog.text}"
+    assert heard == ["got ***"]

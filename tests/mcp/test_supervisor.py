@@ -5,15 +5,14 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
-from langchain_mcp_adapters.callbacks import Callbacks
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
+from langchain_toolsearch.mcp.sdk import httpx
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, find, load
-from ..servers import connections, eventually, free_port, named, names, reached, run
+from ..servers import Callbacks, connections, eventually, free_port, named, names, reached, run
 
 every_transport = pytest.mark.parametrize("transport", ["stdio", "sse", "streamable_http"])
 
@@ -167,7 +166,9 @@ async def test_callbacks_and_a_message_handler_run_on_the_users_loop(sdk):
         on_logging_message=recorder(lambda params, context: f"{context.server_name} {params.data}"),
         on_progress=recorder(lambda done, total, _, context: f"{context.tool_name} {done}"),
     )
-    options = {"message_handler": recorder(lambda message: message.root.method)}
+    options = {
+        "message_handler": recorder(lambda message: getattr(message, "root", message).method)
+    }
     connection = sdk().connection | {"session_kwargs": options}
     async with MCPServers({"s": connection}, callbacks=callbacks) as servers:
         await named(servers, "chatter").ainvoke({})
@@ -175,3 +176,15 @@ async def test_callbacks_and_a_message_handler_run_on_the_users_loop(sdk):
         assert "paint_rainbow" in names(servers)
     expected = ["s working", "chatter 1.0", "notifications/tools/list_changed"]
     assert {(each, True) for each in expected} <= seen and list(options) == ["message_handler"]
+
+
+async def test_a_sync_call_on_the_loop_that_opened_the_servers_returns(sdk):
+    seen = []
+
+    async def record(*arguments):
+        seen.append(arguments)
+
+    callbacks = Callbacks(on_logging_message=record, on_progress=record)
+    async with MCPServers({"s": sdk().connection}, callbacks=callbacks, call_timeout=30) as servers:
+        assert run(named(servers, "chatter")).text == "done"
+        await asyncio.to_thread(eventually, lambda: len(seen) == 2)

@@ -104,7 +104,8 @@ def responses(body):
         if item.get("type") == "additional_tools":
             require(item["role"] == "developer", "only the developer can add tools")
             check_names(item["tools"], r"[a-zA-Z0-9_-]{1,64}")
-            tools |= {tool["name"]: tool for tool in item["tools"]}
+            # This API makes a tool strict if it does not say.
+            tools |= {tool["name"]: {"strict": True} | tool for tool in item["tools"]}
         elif item.get("type") == "function_call" and item["name"] in tools.keys() - first:
             require(item.get("namespace") == item["name"], "missing namespace for function_call")
         elif item.get("type") == "function_call":
@@ -114,7 +115,7 @@ def responses(body):
                 require(block["type"] in ("input_text", "input_image"), "unsupported output")
     for tool in tools.values():
         check_json_schema(tool["parameters"])
-        if tool.get("strict", True):
+        if tool.get("strict"):
             check_strict(tool["parameters"])
     kinds = ("function_call", "function_call_output")
     check_order(

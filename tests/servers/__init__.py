@@ -2,16 +2,41 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
+import pytest
 
 HERE = Path(__file__).parent
+IS_SDK_2 = not version("mcp").startswith("1.")
+on_sdk_1 = pytest.mark.skipif(IS_SDK_2, reason="needs mcp 1 and the adapters")
+on_sdk_2 = pytest.mark.skipif(not IS_SDK_2, reason="needs mcp 2")
+Callbacks = (
+    SimpleNamespace if IS_SDK_2 else import_module("langchain_mcp_adapters.callbacks").Callbacks
+)
+
+
+def adapters_client(connections):
+    return import_module("langchain_mcp_adapters.client").MultiServerMCPClient(connections)
+
+
+def from_a_registry(command, *arguments):
+    """A connection with the variables that a package manager may need here."""
+    if not shutil.which(command):
+        pytest.skip(f"needs {command}")
+    wanted = re.compile(r"npm_|node_|uv_|ssl_cert|\w+_proxy", re.IGNORECASE)
+    environment = {name: value for name, value in os.environ.items() if wanted.match(name)}
+    return {"transport": "stdio", "command": command, "args": [*arguments], "env": environment}
 
 
 def listed(name, description=None, **more):
@@ -71,10 +96,13 @@ class RawServer:
     def pid(self):
         return int(self._file.with_suffix(".pid").read_text())
 
-    @property
-    def calls(self):
-        journal = self._file.with_suffix(".calls")
-        return list(map(json.loads, journal.read_text().splitlines())) if journal.exists() else []
+    calls = property(lambda self: self._journal("calls"))
+    methods = property(lambda self: self._journal("methods"))
+    starts = property(lambda self: self._journal("starts"))
+
+    def _journal(self, name):
+        file = self._file.with_suffix(f".{name}")
+        return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
 
     def announce(self):
         os.kill(self.pid, signal.SIGUSR1)

@@ -8,12 +8,21 @@ import sys
 from pathlib import Path
 
 import anyio
-from mcp.server.fastmcp import Context, FastMCP
+
+try:
+    from mcp.server.mcpserver import Context, MCPServer
+
+    IS_SDK_2 = True
+except ImportError:
+    from mcp.server.fastmcp import Context
+    from mcp.server.fastmcp import FastMCP as MCPServer
+
+    IS_SDK_2 = False
 
 TRANSPORT, PORT, JOURNAL = sys.argv[1:]
 
 
-class Server(FastMCP):
+class Server(MCPServer):
     listings = 0
     listing_delay = 0
     count = 0
@@ -24,7 +33,8 @@ class Server(FastMCP):
         return await super().list_tools()
 
 
-server = Server("sdk", port=int(PORT), log_level="CRITICAL")
+PLACE = {} if TRANSPORT == "stdio" else {"port": int(PORT)}
+server = Server("sdk", log_level="CRITICAL", **({} if IS_SDK_2 else PLACE))
 
 
 @server.tool()
@@ -46,7 +56,7 @@ async def unlock(ctx: Context, delay: float = 0, notices: int = 1) -> str:
     server.listing_delay = delay
     server.add_tool(lambda: "a rainbow", name="paint_rainbow", description="Paint a rainbow.")
     for _ in range(notices):
-        await ctx.session.send_tool_list_changed()
+        await (ctx.notify_tools_changed() if IS_SDK_2 else ctx.session.send_tool_list_changed())
     return "unlocked"
 
 
@@ -73,4 +83,4 @@ async def chatter(ctx: Context) -> str:
     return "done"
 
 
-server.run(TRANSPORT.replace("_", "-"))
+server.run(TRANSPORT.replace("_", "-"), **(PLACE if IS_SDK_2 else {}))

@@ -1,0 +1,89 @@
+"""`mcp` 1, which `langchain-mcp-adapters` needs."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from importlib import import_module
+from typing import Any, Self
+
+from mcp import ClientSession, McpError, types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+httpx: Any = import_module("httpx")
+ProtocolError: Any = McpError
+
+
+def parse(text: str) -> Any:
+    return SessionMessage(types.JSONRPCMessage.model_validate_json(text))
+
+
+def inner(item: Any) -> Any:
+    return item.message.root
+
+
+def serialized(item: Any) -> str:
+    return str(item.message.model_dump_json(by_alias=True, exclude_none=True))
+
+
+@asynccontextmanager
+async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> AsyncIterator[Any]:
+    """The streams of a transport that has a URL."""
+    url = connection["url"]
+    if connection["transport"] == "sse":
+        async with sse_client(url, httpx_client_factory=client) as streams:
+            yield streams
+    elif connection["transport"] == "websocket":
+        async with import_module("mcp.client.websocket").websocket_client(url) as streams:
+            yield streams
+    else:
+        terminate = connection.get("terminate_on_close", True)
+        async with (
+            client() as http,
+            streamable_http_client(url, http_client=http, terminate_on_close=terminate) as streams,
+        ):
+            yield streams[:2]
+
+
+class Client:
+    probes = False
+    """Whether opening starts with a request that an old server may not survive."""
+
+    def __init__(self, session: Any, greeting: Any) -> None:
+        self._session = session
+        self.has_tools = greeting.capabilities.tools is not None
+        self.instructions: str | None = greeting.instructions
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, streams: tuple[Any, Any], options: Mapping[str, Any], *, probe: bool
+    ) -> AsyncIterator[Self]:
+        async with ClientSession(*streams, **options) as session:
+            yield cls(session, await session.initialize())
+
+    async def list_page(self, cursor: str | None) -> None:
+        page = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
+        request = types.ClientRequest(types.ListToolsRequest(params=page))
+        await self._session.send_request(request, types.Result)
+
+    async def call(self, name: str, arguments: dict[str, Any], progress: Any) -> Any:
+        # Not `call_tool`, which lists by itself and raises on a result after the tool has run.
+        parameters = types.CallToolRequestParams(name=name, arguments=arguments)
+        request = types.ClientRequest(types.CallToolRequest(params=parameters))
+        return await self._session.send_request(
+            request, types.CallToolResult, progress_callback=progress
+        )
+
+    async def cancelled(self, id_: int | str) -> None:
+        """Tell the server that nobody waits for this request any more."""
+        parameters = types.CancelledNotificationParams(requestId=id_)
+        notice = types.CancelledNotification(params=parameters)
+        await self._session.send_notification(types.ClientNotification(notice))
+
+    @property
+    def must_subscribe(self) -> bool:
+        return False
+
+    def notices(self) -> Any:
+        raise NotImplementedError("Before protocol 2026-07-28, notices come unasked.")

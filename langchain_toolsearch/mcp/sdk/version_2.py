@@ -1,0 +1,109 @@
+"""`mcp` 2, which `langchain[mcp]` needs. It also speaks protocol 2026-07-28."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
+from datetime import timedelta
+from importlib import import_module
+from typing import Any, Self
+
+import mcp
+from mcp import MCPError, types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from ..faults import Fault
+
+httpx: Any = import_module("httpx2")
+ProtocolError: Any = MCPError
+
+
+def parse(text: str) -> Any:
+    return SessionMessage(types.jsonrpc_message_adapter.validate_json(text, by_name=False))
+
+
+def inner(item: Any) -> Any:
+    return item.message
+
+
+def serialized(item: Any) -> str:
+    return str(item.message.model_dump_json(by_alias=True, exclude_unset=True))
+
+
+@asynccontextmanager
+async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> AsyncIterator[Any]:
+    """The streams of a transport that has a URL."""
+    url = connection["url"]
+    if connection["transport"] == "websocket":
+        raise Fault("mcp 2 has no websocket. Use HTTP, or install langchain-toolsearch[adapters]")
+    if connection["transport"] == "sse":
+        unlimited = _known_to(sse_client, max_sse_event_size=None)
+        async with sse_client(url, httpx_client_factory=client, **unlimited) as streams:
+            yield streams
+        return
+    options = _known_to(streamable_http_client, max_sse_event_size=None)
+    options["terminate_on_close"] = connection.get("terminate_on_close", True)
+    async with (
+        client() as http,
+        streamable_http_client(url, http_client=http, **options) as streams,
+    ):
+        yield streams
+
+
+class Client:
+    probes = True
+    """Whether opening starts with a request that an old server may not survive."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._tools = client.server_capabilities.tools
+        self.has_tools = self._tools is not None
+        self.instructions: str | None = client.instructions
+        # Or it would list by itself, and raise on a result after the tool has run.
+        client.session.validate_tool_result = _accept
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, streams: tuple[Any, Any], options: Mapping[str, Any], *, probe: bool
+    ) -> AsyncIterator[Self]:
+        options = dict(options)
+        if isinstance(timeout := options.get("read_timeout_seconds"), timedelta):
+            options["read_timeout_seconds"] = timeout.total_seconds()
+        if options.get("logging_callback"):
+            options = _known_to(mcp.Client, log_level="debug") | options
+        mode = "auto" if probe else "legacy"
+        async with mcp.Client(nullcontext(streams), mode=mode, **options) as client:
+            yield cls(client)
+
+    async def list_page(self, cursor: str | None) -> None:
+        page = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
+        # The wire keeps the page, so one malformed tool costs no other.
+        with suppress(ValidationError):
+            await self._client.session.list_tools(params=page)
+
+    async def call(self, name: str, arguments: dict[str, Any], progress: Any) -> Any:
+        return await self._client.call_tool(name, arguments, progress_callback=progress)
+
+    async def cancelled(self, id_: int | str) -> None:
+        """Nothing to do: this SDK tells the server itself."""
+
+    @property
+    def must_subscribe(self) -> bool:
+        is_modern = self._client.session.discover_result is not None
+        return is_modern and self.has_tools and bool(self._tools.list_changed)
+
+    def notices(self) -> Any:
+        """A context that holds a subscription to list changes."""
+        return self._client.listen(tools_list_changed=True)
+
+
+async def _accept(*_: Any) -> None:
+    pass
+
+
+def _known_to(function: Any, **options: Any) -> dict[str, Any]:
+    """Those of these options that this release of the SDK has."""
+    return {k: v for k, v in options.items() if k in inspect.signature(function).parameters}

@@ -1,0 +1,99 @@
+"""The messages between an SDK's client and its transport.
+
+Seeing them lets one request fail alone, with its real cause, whichever SDK is installed.
+"""
+
+import json
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import anyio
+from anyio.abc import ObjectSendStream
+
+from . import sdk
+from .faults import Fault
+from .redaction import Secrets
+
+Id = int | str
+
+
+@dataclass(eq=False)
+class Exchange:
+    """One request, and what became of it."""
+
+    deadline: float = math.inf
+    """On the loop's clock."""
+    id: Id | None = None
+    result: Any = None
+    """As the server sent it, before the SDK judged it."""
+    fault: Fault | None = None
+
+
+EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
+"""Set by a caller who wants to know what becomes of the request that it makes next."""
+
+
+class Wire(ObjectSendStream[Any]):
+    """It is the client's write stream, and `incoming` is its read stream.
+
+    Args:
+        secrets: Hidden in the server's errors and notifications.
+        on_list_changed: Called for each notice, in the order of the server's messages.
+    """
+
+    def __init__(self, secrets: Secrets, on_list_changed: Callable[[], None]) -> None:
+        self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
+        self.transmit: Callable[[Any], Awaitable[None]]
+        self.waiting: dict[Id, Exchange] = {}
+        self.last_fault: Fault | None = None
+        self.has_answered = False
+        self._secrets = secrets
+        self._on_list_changed = on_list_changed
+
+    async def send(self, item: Any) -> None:
+        message = sdk.inner(item)
+        if hasattr(message, "method") and (id_ := getattr(message, "id", None)) is not None:
+            exchange = self.waiting[id_] = EXCHANGE.get() or Exchange()
+            exchange.id, self.last_fault = id_, None
+        await self.transmit(item)
+
+    async def aclose(self) -> None:
+        self._to_client.close()
+
+    def deliver(self, item: Any) -> None:
+        """Pass on what the transport received: a message, or the error of an unreadable one."""
+        if not isinstance(item, Exception):
+            item = self._seen(item)
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            self._to_client.send_nowait(item)
+
+    def fail(self, id_: Id | None, fault: Fault, error: dict[str, Any] | None = None) -> None:
+        """End a request that is still waiting, with the server's own error if it gave one."""
+        if id_ is None or id_ not in self.waiting:
+            return
+        self.waiting[id_].fault = self.last_fault = fault
+        error = error or {"code": -32603, "message": str(fault)}
+        self.deliver(sdk.parse(json.dumps({"jsonrpc": "2.0", "id": id_, "error": error})))
+
+    def _seen(self, item: Any) -> Any:
+        message = sdk.inner(item)
+        method = getattr(message, "method", None)
+        if method == "notifications/tools/list_changed":
+            self._on_list_changed()
+        elif method is None and (exchange := self._answered(message.id)):
+            exchange.result = getattr(message, "result", None)
+            self.has_answered = True
+        if error := getattr(message, "error", None):
+            error.message, error.data = self._secrets.hide_in([error.message, error.data])
+        elif method and not hasattr(message, "id"):
+            message.params = self._secrets.hide_in(message.params)
+        return item
+
+    def _answered(self, id_: Any) -> Exchange | None:
+        # Some servers turn a number into text.
+        number = int(id_) if isinstance(id_, str) and id_.isdecimal() else id_
+        return self.waiting.pop(id_, None) or self.waiting.pop(number, None)

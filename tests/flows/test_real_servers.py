@@ -1,0 +1,101 @@
+"""Servers that people use, on whichever SDK is installed."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+
+from langchain_toolsearch import MCPServers, ToolIndex
+from langchain_toolsearch.scripted import call
+
+from ..agents import Driver, find
+from ..servers import (
+    HERE,
+    IS_SDK_2,
+    eventually,
+    free_port,
+    from_a_registry,
+    is_listening,
+    named,
+    on_sdk_2,
+    run,
+)
+
+WITH_FASTMCP = ["uv", "run", "--quiet", "--no-project", "--isolated", "--with", "fastmcp>=4,<5"]
+FAST = [*([sys.executable] if IS_SDK_2 else [*WITH_FASTMCP, "python"]), str(HERE / "fast.py")]
+
+
+def test_the_reference_servers_list_and_answer(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / "note.txt").write_text("tulips")
+    npx = ["npx", "--yes"]
+    started = {
+        "git": from_a_registry("uvx", "mcp-server-git"),
+        "files": from_a_registry(*npx, "@modelcontextprotocol/server-filesystem", str(tmp_path)),
+        "everything": from_a_registry(*npx, "@modelcontextprotocol/server-everything"),
+        "fast": from_a_registry(*FAST, "stdio"),
+    }
+    with MCPServers(started, start_timeout=300) as servers:
+        assert servers.errors == {}
+        assert "note.txt" in run(named(servers, "git_status"), repo_path=str(tmp_path)).text
+        assert run(named(servers, "read_text_file"), path=f"{tmp_path}/note.txt").text == "tulips"
+        assert "hello" in run(named(servers, "echo"), message="hello").text
+        assert run(named(servers, "add"), a=1, b=2).text == "3"
+
+
+@pytest.fixture
+def fast():
+    started = []
+
+    def start(*options):
+        port = free_port()
+        started.append(subprocess.Popen([*FAST, str(port), *options]))
+        eventually(lambda: is_listening(port), 300)
+        return {"transport": "streamable_http", "url": f"http://127.0.0.1:{port}/mcp"}
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait()
+
+
+def test_fastmcp_over_http_and_a_server_of_only_the_2026_protocol(fast):
+    with MCPServers({"both": fast(), "new": fast("only-2026")}) as servers:
+        assert [run(tool, a=1, b=2).text for tool in servers.tools] == ["3"] * (1 + IS_SDK_2)
+        assert IS_SDK_2 or "2026-07-28 needs mcp 2" in str(servers.errors["new"])
+
+
+@on_sdk_2
+async def test_langchains_own_client_gets_names_in_one_line(fast):
+    from langchain.mcp import MCPAdapter
+
+    index, url = ToolIndex(strategy="keyword"), fast()["url"]
+    for server in "ab":
+        index.set_server(server, await MCPAdapter(url).list_tools())
+    replies = [find("add", server="b"), call("alt_1_add", a="1", b=2), "ok"]
+    result = await asyncio.to_thread(Driver("middleware", "async", index, replies).run)
+    assert result.results[-1].text == "3"
+
+
+def test_a_files_restrictions_hold_and_a_bad_entry_costs_only_its_server(raw, tmp_path):
+    def entry(label, **more):
+        connection = raw(label, ["read", "write"]).connection
+        return {"command": connection["command"], "args": connection["args"], **more}
+
+    entries = {
+        "a": entry("a", disabledTools=["write"]),
+        "b": entry("b", includeTools=["write"]),
+        "boxed": entry("boxed", sandboxEnabled=True),
+        "unset": entry("unset", env={"KEY": "${NO_SUCH_VARIABLE}"}),
+    }
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": entries}))
+    with MCPServers.from_file(tmp_path / "mcp.json") as servers:
+        assert [json.loads(run(tool).text)["server"] + tool.name for tool in servers.tools] == [
+            "aread",
+            "bwrite",
+        ]
+        assert "sandboxEnabled" in str(servers.errors["boxed"])
+        assert "NO_SUCH_VARIABLE" in str(servers.errors["unset"])
+    assert len(list(tmp_path.glob("*.pid"))) == 2
