@@ -77,6 +77,7 @@ class Flaky(WebServer):
 
 def cause(result, server, is_failed):
     if "timed out" in result.text:
+        print(server, result.text)
         return "hung calls"
     if is_failed:
         return "failed by the server"

@@ -43,7 +43,8 @@ async def running(
     stdin: Any = process.get_pipe_transport(0)
 
     async def transmit(item: Any) -> None:
-        stdin.write(f"{sdk.serialized(item)}\n".encode(encoding))
+        if not stdin.is_closing():
+            stdin.write(f"{sdk.serialized(item)}\n".encode(encoding))
 
     wire.transmit = transmit
     reading = asyncio.create_task(child.read())
@@ -112,8 +113,6 @@ class _Child(asyncio.SubprocessProtocol):
                 self._lost(line, too_large())
             elif line.lstrip().startswith(b"{"):
                 await self._pass_on(line)
-        # The client must first get the answers that came before the end.
-        await asyncio.sleep(0.01)
         self._end(item)
 
     async def _pass_on(self, line: bytes) -> None:

@@ -19,6 +19,8 @@ from .wire import EXCHANGE, Exchange, Wire
 stderr_logger = logging.getLogger("langchain_toolsearch.mcp.stderr")
 
 _CLOSE_TIMEOUT = 8.0
+# For an answer that came just before the end to pass through the client.
+_HANDOVER = 2.0
 _STDERR_GRACE = 0.05
 _SUBSCRIBE_TIMEOUT = 5.0
 
@@ -44,7 +46,7 @@ class Session:
         self._on_list_changed = on_list_changed
         self.wire = Wire(secrets, on_list_changed)
         self._last_stderr = ""
-        self._requests: set[asyncio.Task[Any]] = set()
+        self._requests: dict[asyncio.Task[Any], Exchange] = {}
         self._chores: set[asyncio.Task[Any]] = set()
         self.born = time.monotonic()
         loop = asyncio.get_running_loop()
@@ -115,12 +117,14 @@ class Session:
             return await send(client)
 
         task = asyncio.create_task(ask())
-        self._requests.add(task)
+        self._requests[task] = exchange
         try:
             either: list[asyncio.Future[Any]] = [task, self._ended]
             await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            if not task.done() and self._is_answered(exchange):
+                await asyncio.wait([task], timeout=_HANDOVER)
         finally:
-            self._requests.discard(task)
+            del self._requests[task]
             is_unanswered = (
                 self.wire.waiting.pop(exchange.id, None) if exchange.id is not None else None
             )
@@ -131,11 +135,14 @@ class Session:
             return task.result()
         if exchange.fault:
             raise exchange.fault
-        if is_unanswered and self._ended.done():
-            raise await self.failure(maybe_run=True)
+        if self._ended.done() and (is_unanswered or exchange.id is None or not task.done()):
+            raise await self.failure(maybe_run=exchange.id is not None)
         if isinstance(error, sdk.ProtocolError):
             raise Refusal(error.error.code, error.error.message)
         raise error
+
+    def _is_answered(self, exchange: Exchange) -> bool:
+        return exchange.id is not None and exchange.id not in self.wire.waiting
 
     async def _live(self, probe: bool) -> None:
         try:
@@ -143,6 +150,8 @@ class Session:
                 talking = asyncio.create_task(self._talk(probe))
                 try:
                     await asyncio.wait([self._ended])
+                    if answered := [t for t, e in self._requests.items() if self._is_answered(e)]:
+                        await asyncio.wait(answered, timeout=_HANDOVER)
                     # A server that is told of its cancelled calls can stop them cleanly.
                     if self._chores:
                         await asyncio.wait(self._chores, timeout=0.5)
@@ -203,7 +212,6 @@ class Session:
                 with suppress(Exception):
                     async for item in incoming:
                         self.wire.deliver(item)
-                await asyncio.sleep(0.01)
                 self.end("the connection was lost")
 
             receiving = asyncio.create_task(receive())

@@ -130,3 +130,9 @@ def test_a_launchers_child_serves_and_is_not_left(raw):
         time.sleep(0.3)
         assert reached(run(servers.tools[0])) == ("s", "t")
     eventually(lambda: is_gone(server.pid))
+
+
+def test_an_answer_just_before_the_exit_is_not_lost(raw):
+    server = raw("s", ["last"], dies_after="tools/call")
+    with MCPServers(connections(server)) as servers:
+        assert run(servers.tools[0]).status == "success"
