@@ -7,7 +7,17 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-PARTS = ["quality", "models", "speed", "scale", "tokens", "cost", "servers"]
+PARTS = [
+    "quality",
+    "learning",
+    "languages",
+    "models",
+    "speed",
+    "scale",
+    "tokens",
+    "cost",
+    "servers",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
@@ -23,7 +33,7 @@ if options.only:
     logging.getLogger("langchain_toolsearch.tools.resolver").setLevel(logging.ERROR)
     sets = read_sets(options.data)
     # `azure` stands beside the four sets, and in no mean or mixture.
-    if options.only not in ("quality", "cost"):
+    if options.only not in ("quality", "learning", "languages", "cost"):
         sets = [each for each in sets if each.name != "azure"]
     import_module(f"benchmarks.{options.only}").run(sets, options.plot)
 else:

@@ -30,7 +30,7 @@ def langchain_embedding(tools, model):
     return _langchain(EmbeddingToolRetriever(model), tools)
 
 
-def ratel(tools, method):
+def ratel(tools, method, lessons=()):
     embedding = None
     if method == "hybrid":
         files = ["config.json", "tokenizer.json", "model.safetensors"]
@@ -52,7 +52,15 @@ def ratel(tools, method):
     async def register():
         await catalog.register(entries)
 
+    async def teach():
+        for query, name in lessons:
+            await catalog.search_async(query, 5)
+            await catalog.invoke(name, {})
+
     asyncio.run(register())
+    if lessons:
+        catalog.experimental_enable_adaptive_ranking(ratel_ai.IntentGraph())
+        asyncio.run(teach())
     if method == "bm25":
         return lambda query: [hit.tool_id for hit in catalog.search(query, 5)]
     return lambda query: [hit.tool_id for hit in asyncio.run(catalog.search_async(query, 5))]

@@ -15,3 +15,7 @@ class StoredDataError(ValueError):
 
 class ConfigError(ValueError):
     """An input file or an MCP connection is not valid."""
+
+
+class EmbeddingError(IndexUnavailableError):
+    """It was the embedding model that failed."""

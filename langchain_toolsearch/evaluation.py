@@ -7,12 +7,16 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from .errors import QueryError
+from .index.finding import Found, find
 from .index.tool_index import ToolIndex
 from .tools.origins import origin
 
 
 class Case(NamedTuple):
-    """A request, and the tools that serve it: each a name, or `server/original_name`."""
+    """A request, and the tools that serve it: each a name, or `server/original_name`.
+
+    With none, nothing should match.
+    """
 
     query: str
     relevant: Sequence[str] | str
@@ -20,7 +24,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Miss:
-    """A case with a relevant tool outside the first `k`."""
+    """A case with a relevant tool that was not found, or with none and a confident result."""
 
     query: str
     missing: list[str]
@@ -29,7 +33,7 @@ class Miss:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores are shares between 0 and 1."""
+    """Scores are shares between 0 and 1, over the cases that have a relevant tool."""
 
     cases: int
     k: int
@@ -41,6 +45,10 @@ class Evaluation:
     latency_ms: float
     """The median time of a search."""
     misses: list[Miss]
+    without_tool: int = 0
+    """The number of cases where nothing should match."""
+    declined: int = 0
+    """How many of those got nothing, or a doubtful result."""
 
 
 def evaluate(
@@ -49,7 +57,7 @@ def evaluate(
     *,
     k: int = 5,
 ) -> Evaluation:
-    """Search for each case: a `(query, relevant)` pair, or a mapping with those keys."""
+    """Score what an agent gets for each `(query, relevant)` pair, or mapping with those keys."""
     names = {
         f"{source.server}/{source.name}": tool.name
         for tool in index
@@ -59,28 +67,37 @@ def evaluate(
     if not checked:
         raise ValueError("There are no cases to evaluate. Pass at least one.")
 
-    ranks, recalls, seconds, misses = [], [], [], []
+    ranks, recalls, seconds, declined = [], [], [], []
+    misses: list[Miss] = []
     for query, relevant in checked:
         start = time.perf_counter()
         try:
-            found = [hit.tool.name for hit in index.search(query, k)]
+            result = find(index, query, k)
         except QueryError:
-            found = []
+            result = Found([], doubtful=True)
         seconds.append(time.perf_counter() - start)
+        found = [hit.tool.name for hit in result.hits]
+        if not relevant:
+            declined.append(result.doubtful)
+            misses += [] if result.doubtful else [Miss(query, [], found)]
+            continue
         ranks.append(next((at for at, name in enumerate(found, 1) if name in relevant), 0))
         missing = [name for name in relevant if name not in found]
         recalls.append(1 - len(missing) / len(relevant))
         if missing:
             misses.append(Miss(query, missing, found))
+    ranks = ranks or [0]
     return Evaluation(
         cases=len(checked),
         k=k,
         hit_at_1=fmean(rank == 1 for rank in ranks),
         hit_at_k=fmean(rank > 0 for rank in ranks),
-        recall_at_k=fmean(recalls),
+        recall_at_k=fmean(recalls or [0]),
         mrr=fmean(1 / rank if rank else 0 for rank in ranks),
         latency_ms=median(seconds) * 1000,
         misses=misses,
+        without_tool=len(declined),
+        declined=sum(declined),
     )
 
 
@@ -89,8 +106,6 @@ def _checked(
 ) -> tuple[str, list[str]]:
     query, relevant = (case["query"], case["relevant"]) if isinstance(case, Mapping) else case
     labels = [relevant] if isinstance(relevant, str) else list(relevant)
-    if not labels:
-        raise ValueError(f"The case {query!r} lists no relevant tool. Give it one.")
     for label in labels:
         if label not in names:
             raise ValueError(

@@ -31,7 +31,7 @@ def new_lock() -> threading.Lock:
 
 
 def never_free(holder: object) -> None:
-    """For a child: stopping Chroma's engine, even at exit, would wait for the parent's threads."""
+    """For a child: stopping Chroma or onnxruntime, even at exit, waits for the parent's threads."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
 

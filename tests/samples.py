@@ -12,6 +12,7 @@ from langchain_toolsearch import LocalEmbeddings
 from langchain_toolsearch.tools.origins import origin_metadata
 
 ROOT = Path(__file__).parent.parent
+MULTILINGUAL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 VALID_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
 
 EVERYDAY = {

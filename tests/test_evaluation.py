@@ -24,7 +24,7 @@ def test_scores_and_misses(index):
 
 @pytest.mark.parametrize(
     ("cases", "message"),
-    [([], "no cases"), ([("red", [])], "no relevant"), ([("red", "z")], "'z'")],
+    [([], "no cases"), ([("red", "z")], "'z'")],
 )
 def test_a_case_that_could_never_pass_is_an_error(index, cases, message):
     with pytest.raises(ValueError, match=message):

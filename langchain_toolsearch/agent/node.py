@@ -17,6 +17,8 @@ from ..tools.valid_names import CALL_TOOL
 from .approval import Review, Verdict
 from .calls import Call, for_the_model, last_ai_message, with_edits, with_unreadable_calls
 from .checkpointed import Job, arun_all, run_all
+from .instructions import with_instructions
+from .learning import learn_from
 from .loading.choice import media_of_author
 from .search_tool import SearchTurn
 from .searchable import Searchable, ToolSearch, as_search
@@ -80,7 +82,8 @@ class _Step:
 
     def prepare(self, verdicts: list[Verdict]) -> None:
         self._verdicts = verdicts
-        self._turn = SearchTurn(self._tools, [verdict.call for verdict in verdicts])
+        self._messages = field_of(self._state, self._key)
+        self._turn = SearchTurn(self._tools, [each.call for each in verdicts], self._messages)
         running = [verdict.call for verdict in verdicts if verdict.reply is None]
         tools = {c.name: c.binding.tool if c.binding else self._turn.tool() for c in running}
         self._node = ToolNode(list(tools.values()), **self._options)
@@ -142,6 +145,8 @@ class _Step:
         for each in output if isinstance(output, list) else [output]:
             parts += each[self._key] if isinstance(each, dict) else [each]
         parts = [self._sendable(part, verdict.call) for part in parts]
+        if verdict.reply is None:
+            learn_from(self._tools, verdict.call, parts, self._state, self._key)
         if verdict.call.dispatched:
             # Gemini pairs a result with its call by name, and the model called `call_tool`.
             commands = (part for part in parts if isinstance(part, Command))
@@ -155,6 +160,9 @@ class _Step:
     def _sendable(self, part: Any, call: Call) -> Any:
         tool = call.binding.source if call.binding else None
         part = for_the_model(part, tool, self._tools.search.max_result)
+        if self._tools.search.prefetch:
+            running = [each.call for each in self._verdicts if each.reply is None]
+            part = with_instructions(part, call, running, self._messages)
         # A graph that uses `tools_for` sends its history as it is, to whoever made this call.
         media = media_of_author(self._message)
         is_result = isinstance(part, ToolMessage)

@@ -38,6 +38,8 @@ class Options:
         loading: Literal["auto", "bind", "dispatch"] = "auto",
         prefetch: int = 0,
         max_result: int | None = MAX_RESULT,
+        learn: bool = False,
+        description: str | None = None,
     ) -> None:
         if loading not in NAMED:
             raise ValueError(f'loading must be "auto", "bind" or "dispatch", not {loading!r}.')
@@ -61,6 +63,12 @@ class Options:
             raise ValueError("A user's message is no pattern, so prefetch needs another strategy.")
         self.prefetch = prefetch
         self.max_result = max_result
+        if learn:
+            self.index.teacher  # noqa: B018 - it raises if the strategy cannot learn
+        self.learn = learn
+        if description is not None and not isinstance(description, str):
+            raise TypeError(f"description must be a string, not a {type(description).__name__}.")
+        self.description = description
         self._held_back: set[str] = set()
         self.always = self._checked_always(always)
 

@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 from ..errors import IndexUnavailableError, QueryError
 from ..index.words import without_small_talk
 from .search_tool import SearchTurn
+from .state import prefetch_note
 from .thread_tools import ThreadTools
 
 logger = logging.getLogger(__name__)
@@ -36,4 +37,5 @@ def prefetched(tools: ThreadTools, query: str) -> dict[str, Any] | None:
     except IndexUnavailableError as error:
         logger.warning("Nothing was prefetched: %s", error)
         return None
-    return tools.update(found) if found else None
+    notes = {"prefetched": [prefetch_note(query, each.name) for each in found]}
+    return tools.update(found) | (notes if tools.search.learn else {}) if found else None

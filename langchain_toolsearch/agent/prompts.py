@@ -29,6 +29,12 @@ CALL_SCHEMA: dict[str, Any] = {
 CALL_DESCRIPTION = f"Run a tool that {SEARCH_TOOL} returned, with arguments that fit its schema."
 
 EMPTY_QUERY = "The query is empty. Say what the tool should do."
+DOUBTFUL = "These may not fit. If none does, search with other words, or say that you have no tool."
+NO_SUCH_NAME = "No tool named {names} was found."
+READY = "Already loaded and ready to call: {names}."
+DOWN = "This server is down now, so its tools cannot be used yet: {names}."
+SOME_DOWN = "A server is down now, so some tools cannot be found yet."
+NO_TOOLS = "There are no tools to list."
 NO_ROOM = "No room to load {names} now. Call {search} again for one of them, alone in its turn."
 TOO_LARGE = "{names} cannot be loaded: the definition is over this agent's token limit."
 UNKNOWN = "No tool named {name} is loaded. Call {search} to find the right tool first."
@@ -71,14 +77,37 @@ def say(template: str, *names: str, choices: Sequence[str] = ()) -> str:
     return template.format(name=quoted, names=quoted, search=SEARCH_TOOL, choices=either)
 
 
-def search_description(servers: Sequence[str], topics: Sequence[str], hint: str) -> str:
+def search_description(
+    servers: Sequence[str], topics: Sequence[str], hint: str, language: str | None, more: str | None
+) -> str:
     # Small models skip the search if it sounds optional, or if the topics sound complete.
     listed = "".join(
         f", {label} such as {', '.join(_shorten(name, 40) for name in names)}"
         for label, names in (("from servers", servers), ("on topics", topics))
         if names
     )
-    return f"Call this first for any new task. It loads the tool that does it{listed}. {hint}"
+    opening = f"Call this first for any new task. It loads the tool that does it{listed}."
+    return " ".join(filter(None, [opening, hint, language and f"Query in {language}.", more]))
+
+
+def other_script(language: str | None) -> str:
+    if language:
+        return f"The tools are described in {language}. Search again in {language}."
+    return "The tools are described in another script. Search again in their language."
+
+
+def listing(servers: Sequence[str], tools: Sequence[str], most: int) -> list[str]:
+    lines = [
+        f"{label}: {', '.join(_shorten(name, _QUOTED_LENGTH) for name in names[:most])}"
+        f"{', and more' if len(names) > most else ''}."
+        for label, names in (("Servers", servers), ("Tools", tools))
+        if names
+    ]
+    return [*lines, "Nothing was loaded. Search for a task or a name."] if lines else []
+
+
+def instructions(server: str, text: str) -> str:
+    return f"Server {_shorten(server, _QUOTED_LENGTH)} says of its own tools:\n{text}"
 
 
 def nothing_found(hint: str, server: str | None) -> str:
@@ -97,7 +126,7 @@ def found(new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
     if new:
         lines.insert(0, "Loaded. Call the one that fits:")
     if ready:
-        lines.append(f"Already loaded and ready to call: {', '.join(b.name for b in ready)}.")
+        lines.append(say(READY, *(binding.name for binding in ready)))
     return lines
 
 

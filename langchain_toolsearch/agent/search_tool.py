@@ -1,6 +1,8 @@
 """`search_tools`: answering the model's searches in one turn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 
 from langchain_core.callbacks import dispatch_custom_event
@@ -9,13 +11,13 @@ from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolExcepti
 from pydantic import BaseModel, BeforeValidator
 
 from ..errors import QueryError
-from ..index.strategies.base import Strategy
-from ..index.tool_index import Hit
+from ..index.finding import Found, find, server_meant
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
-from . import prompts
+from . import prompts, search_notes
 from .calls import Call
+from .instructions import untold
 from .thread_tools import ThreadTools
 
 EVENT = "tool_search"
@@ -34,10 +36,23 @@ class SearchTurn:
 
     They run side by side and cannot see one another, so each gets an equal share of the room
     that the turn's other calls leave. What a reply calls loaded is then sure to be bound next.
+
+    Args:
+        tools: The thread's tools.
+        calls: All of the turn's calls.
+        messages: The history.
+        own: The descriptions of the agent's other tools, by name.
     """
 
-    def __init__(self, tools: ThreadTools, calls: Sequence[Call]) -> None:
-        self._tools = tools
+    def __init__(
+        self,
+        tools: ThreadTools,
+        calls: Sequence[Call],
+        messages: Sequence[Any] = (),
+        own: Mapping[str, str] | None = None,
+    ) -> None:
+        self._tools, self._messages, self._own = tools, messages, own or {}
+        self._arguments = [call.args for call in calls if call.is_search]
         self._called = tools.called(calls)
         self._searches = [call.id for call in calls if call.is_search]
         self._found: dict[int, list[Binding]] = {}
@@ -64,26 +79,31 @@ class SearchTurn:
         self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
         position = self._position(tool_call_id)
-        # Small models make up a server when there is none to choose.
-        server = server if server and self._tools.search.index.catalog.by_server else None
-        hits = self._hits(query, max_results, server)
-        bindings, kept, report = self._load(query, server, hits, position)
-        return self._reply(bindings, kept, server), report
+        server = self._server(server)
+        if query.strip() == "*" or (server and not query.strip()):
+            nothing = Found([], doubtful=False)
+            lines = search_notes.listing(self._tools, server)
+            lines += search_notes.outages(self._tools, "", server, nothing)
+            return "\n".join(lines) or prompts.NO_TOOLS, self._load(
+                query, server, nothing, position
+            )[2]
+        found = self._find(query, max_results, server)
+        bindings, kept, report = self._load(query, server, found, position)
+        lines = self._reply(query, server, found, bindings, kept)
+        return "\n".join(lines + self._instructions(kept, position)), report
 
     def prefetch(self, query: str, count: int) -> list[Binding]:
         """The tools to load for a user's message. A weak match is left to the model to ask for."""
-        tools, index = self._tools, self._tools.search.index
-        hits = index.search(query, count, allow=tools.allows if tools.search.allow else None)
-        doubt = index.strategy.doubt
-        if hits and doubt and hits[0].score < doubt:
-            hits = [hit for hit in hits if hit.exact]
-        return self._load(query, None, strong(hits, index.strategy), 0, prefetch=True)[1]
+        index, policy = self._tools.search.index, self._tools.policy
+        found = find(index, query, count, None, policy, fall_back=True, all_named=False)
+        found = replace(found, hits=[]) if found.doubtful else found
+        return self._load(query, None, found, 0, prefetch=True)[1]
 
     def _load(
-        self, query: str, server: str | None, hits: list[Hit], position: int, **more: bool
+        self, query: str, server: str | None, found: Found, position: int, **more: bool
     ) -> tuple[list[Binding], list[Binding], dict[str, Any]]:
         """The hits, those of them that there is room for, and the report for traces."""
-        bindings = [self._tools.binding_for(hit.tool) for hit in hits]
+        bindings = [self._tools.binding_for(hit.tool) for hit in found.hits]
         kept = self._fitting(bindings, position)
         self._found.setdefault(position, []).extend(kept)
         report = {
@@ -96,8 +116,10 @@ class SearchTurn:
                     "score": round(float(hit.score), 4),
                     "loaded": binding in kept,
                 }
-                for hit, binding in zip(hits, bindings, strict=True)
+                for hit, binding in zip(found.hits, bindings, strict=True)
             ],
+            "doubtful": found.doubtful,
+            **({"keyword_only": True} if found.keyword_only else {}),
             **more,
         }
         # `tools_for` may be called outside any run.
@@ -105,19 +127,40 @@ class SearchTurn:
             dispatch_custom_event(EVENT, report)
         return bindings, kept, report
 
-    def _hits(self, query: str, max_results: int, server: str | None) -> list[Hit]:
+    def _server(self, given: str | None) -> str | None:
+        tools, index = self._tools, self._tools.search.index
+        # Small models make up a server when there is none to choose.
+        if not given or given == "*" or not (index.catalog.by_server or index.down):
+            return None
+        if index.has_server(given, allow=tools.policy):
+            return given
+        if meant := server_meant(given, search_notes.visible_servers(tools)):
+            return meant
+        unknown = prompts.unknown_server(given, tools.topics()[0])
+        outages = search_notes.outages(tools, "", None, Found([], doubtful=True))
+        raise ToolException("\n".join([unknown, *outages]))
+
+    def _find(self, query: str, max_results: int, server: str | None) -> Found:
         tools, index = self._tools, self._tools.search.index
         if not query.strip():
             raise ToolException(prompts.EMPTY_QUERY)
-        k = max(min(max_results, tools.max_loaded), 1)
-        allow = tools.allows if tools.search.allow else None
         try:
-            hits = index.search(query, k, server, allow=allow)
+            k = max(min(max_results, tools.max_loaded), 1)
+            return find(index, query, k, server, tools.policy, fall_back=True)
         except QueryError as error:
             raise ToolException(str(error)) from error
-        if server and not hits and not index.has_server(server, allow=allow):
-            raise ToolException(prompts.unknown_server(server, tools.topics()[0]))
-        return strong(hits, index.strategy)
+
+    def _instructions(self, kept: list[Binding], position: int) -> list[str]:
+        """Those that neither the history nor an earlier search of this turn gives."""
+        texts = untold((binding.source for binding in kept), self._messages)
+        for earlier, arguments in enumerate(self._arguments[:position] if texts else ()):
+            with suppress(ToolException, ValueError):
+                asked = _Arguments.model_validate({**arguments, "tool_call_id": ""})
+                hits = self._find(asked.query, asked.max_results, self._server(asked.server)).hits
+                loaded = self._fitting([self._tools.binding_for(h.tool) for h in hits], earlier)
+                given = untold((binding.source for binding in loaded), ())
+                texts = [text for text in texts if text not in given]
+        return texts
 
     def _fitting(self, bindings: list[Binding], position: int) -> list[Binding]:
         tools = self._tools
@@ -139,10 +182,30 @@ class SearchTurn:
             kept.append(binding)
         return kept
 
-    def _reply(self, bindings: list[Binding], kept: list[Binding], server: str | None) -> str:
+    def _reply(
+        self,
+        query: str,
+        server: str | None,
+        found: Found,
+        bindings: list[Binding],
+        kept: list[Binding],
+    ) -> list[str]:
+        tools, index = self._tools, self._tools.search.index
+        lines = search_notes.outages(tools, query, server, found)
+        own = search_notes.own_matches(query, tools, self._own)
+        if own:
+            lines.append(prompts.say(prompts.READY, *own))
+        if absent := search_notes.absent_names(query, tools, found, own):
+            lines.append(prompts.say(prompts.NO_SUCH_NAME, *absent))
+        if not bindings and not own and not (server and lines):
+            lines.append(prompts.nothing_found(index.strategy.hint, server))
+        lines += self._loaded(bindings, kept)
+        if found.in_other_script:
+            lines.append(prompts.other_script(index.catalog.language.name))
+        return lines + ([prompts.DOUBTFUL] if bindings and found.doubtful else [])
+
+    def _loaded(self, bindings: list[Binding], kept: list[Binding]) -> list[str]:
         tools, search = self._tools, self._tools.search
-        if not bindings:
-            return prompts.nothing_found(search.index.strategy.hint, server)
         changed = [binding for binding in kept if tools.has_changed(binding)]
         ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
         new = [binding for binding in kept if binding not in ready]
@@ -153,12 +216,4 @@ class SearchTurn:
             lines.append(prompts.say(prompts.TOO_LARGE, *large))
         if crowded := [binding.name for binding in left if binding.name not in large]:
             lines.append(prompts.say(prompts.NO_ROOM, *crowded))
-        return "\n".join(lines)
-
-
-def strong(hits: list[Hit], strategy: Strategy) -> list[Hit]:
-    """The hits worth their tokens: those that the query names, and those near the best."""
-    best = hits[0].score if hits else 0.0
-    if strategy.floor and best < strategy.floor:
-        return [hit for hit in hits if hit.exact]
-    return [hit for hit in hits if not strategy.cut or hit.score >= strategy.cut * best]
+        return lines

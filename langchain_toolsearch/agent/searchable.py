@@ -29,6 +29,8 @@ class ToolSearch(Options):
             calls go through `call_tool`.
         prefetch: The most tools to load for a user's message before the model is called.
         max_result: The most characters of a server's result that the model is sent.
+        learn: Whether a successful call teaches the index the search or prefetch that found it.
+        description: Added to what `search_tools` tells the model.
     """
 
     def tools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:

@@ -1,5 +1,6 @@
 """What a thread has loaded, as plain JSON in graph state."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Annotated, Any, TypedDict
 
@@ -62,6 +63,11 @@ class SearchState(MessagesState, total=False):
     """`MessagesState`, and the tools that the thread has loaded."""
 
     loaded_tools: LoadedTools
+
+
+def prefetch_note(query: str, name: str) -> str:
+    """Says, without its text, that this query loaded this tool."""
+    return hashlib.sha256(repr((query, name)).encode(errors="replace")).hexdigest()[:12]
 
 
 def field_of(state: object, key: str, default: Any = None) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
 
+from ..index.catalog import Allow
 from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
 from . import prompts
@@ -63,7 +64,13 @@ class ThreadTools:
 
     def offer(self, also: Sequence[BaseTool] = ()) -> Offer:
         """What the next request offers, with these standing tools of the agent's own."""
-        description = prompts.search_description(*self.topics(), self.search.index.strategy.hint)
+        index = self.search.index
+        description = prompts.search_description(
+            *self.topics(),
+            index.strategy.hint,
+            index.catalog.language.name,
+            self.search.description,
+        )
         return Offer(
             placeholder(SEARCH_TOOL, description, prompts.SEARCH_SCHEMA),
             [*also, *(binding.shown for binding in self.always.values())],
@@ -89,6 +96,15 @@ class ThreadTools:
             sorted(topic for topic, is_server in chosen if is_server),
             sorted(topic for topic, is_server in chosen if not is_server),
         )
+
+    @property
+    def policy(self) -> Allow | None:
+        """`allow`, as the index takes it."""
+        return self.allows if self.search.allow else None
+
+    @property
+    def prefetch_notes(self) -> list[str]:
+        return list(self._state.get("prefetched", ()))
 
     def allows(self, tool: BaseTool) -> bool:
         return self.search.allow is None or self._ask(self.search.allow, tool)
@@ -160,6 +176,8 @@ class ThreadTools:
     def record(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
         """The state update for a request: which tools, in which versions, the model may call."""
         update = self.update([*self.always.values(), *used])
+        if self._prefetched and self.prefetch_notes:
+            update["prefetched"] = self.prefetch_notes
         return update | {"offered": self._digests(), "tools": self._prefetched + update["tools"]}
 
     def as_offered(self) -> "ThreadTools":

@@ -14,8 +14,8 @@ from .output import Exit, NoteHandler, note
 app = typer.Typer(
     help="Inspect, search, evaluate and try the tools of MCP servers. FILE is an MCP config, or "
     "tool definitions as JSON or JSON Lines.",
-    epilog="Exit codes: 0 done, 1 nothing found, 2 bad input, 3 an MCP server failed, "
-    "4 a model or another service failed.",
+    epilog="Exit codes: 0 done, 1 nothing found or too low a recall, 2 bad input, "
+    "3 an MCP server failed, 4 a model or another service failed.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -33,6 +33,12 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config or too
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Top = Annotated[int, typer.Option("-k", "--top", min=1, help="How many hits.")]
 OneStrategy = Annotated[Strategy, typer.Option(help="How to rank.")]
+Hints = Annotated[Path | None, typer.Option(help='A JSON file: {"tool": ["a hint", ...]}.')]
+EmbeddingModel = Annotated[
+    str | None, typer.Option(help="provider:name, such as openai:text-embedding-3-small.")
+]
+StoredIndex = Annotated[Path | None, typer.Option(help="A folder of stored vectors and lessons.")]
+Collection = Annotated[str, typer.Option(help="The collection in that folder.")]
 _MODEL_HELP = "provider:name, such as openai:gpt-5 or ollama:qwen3."
 
 
@@ -51,12 +57,18 @@ def search(
     k: Top = 5,
     strategy: OneStrategy = Strategy.hybrid,
     server: Annotated[str | None, typer.Option(help="Search only this server.")] = None,
+    hints: Hints = None,
+    embeddings: EmbeddingModel = None,
+    path: StoredIndex = None,
+    collection: Collection = "tools",
     as_json: AsJson = False,
 ) -> int:
-    """Show the ranked hits for a query, and why each matched."""
+    """Show what an agent gets for a query, and why each tool matched."""
     from .reports import report_search
+    from .sources import index_options
 
-    return report_search(file, query, k, strategy.value, server, as_json)
+    options = index_options(hints, embeddings, path, collection)
+    return report_search(file, query, k, server, as_json, {"strategy": strategy.value, **options})
 
 
 @app.command("eval")
@@ -69,12 +81,26 @@ def evaluate(
     strategy: Annotated[
         list[Strategy] | None, typer.Option(help="Repeat for several. The default is all four.")
     ] = None,
+    min_recall: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="Fail under this share. The default strategy is then hybrid."
+        ),
+    ] = None,
+    hints: Hints = None,
+    embeddings: EmbeddingModel = None,
+    path: StoredIndex = None,
+    collection: Collection = "tools",
     as_json: AsJson = False,
 ) -> int:
     """Compare the strategies on requests whose right tools are known."""
     from .reports import report_evaluation
+    from .sources import index_options
 
-    return report_evaluation(file, cases, k, [each.value for each in strategy or Strategy], as_json)
+    chosen = strategy or (list(Strategy) if min_recall is None else [Strategy.hybrid])
+    options = index_options(hints, embeddings, path, collection)
+    names = [each.value for each in chosen]
+    return report_evaluation(file, cases, k, names, min_recall or 0, as_json, options)
 
 
 @app.command()
@@ -83,11 +109,17 @@ def chat(
     model: Annotated[str, typer.Option(help=_MODEL_HELP)],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run calls without asking.")] = False,
     strategy: OneStrategy = Strategy.hybrid,
+    hints: Hints = None,
+    embeddings: EmbeddingModel = None,
+    path: StoredIndex = None,
+    collection: Collection = "tools",
 ) -> int:
     """Talk to an agent that searches these tools. It asks before each call."""
     from .chat import run_chat
+    from .sources import index_options
 
-    return run_chat(file, model, yes, strategy.value)
+    options = index_options(hints, embeddings, path, collection)
+    return run_chat(file, model, yes, strategy.value, options)
 
 
 @app.command()

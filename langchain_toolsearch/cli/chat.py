@@ -19,8 +19,8 @@ from .transcript import Agent, show_run
 _MAX_STEPS = 50
 
 
-def run_chat(file: Path, model_name: str, yes: bool, strategy: Any) -> int:
-    model, index = load_model(model_name), ToolIndex(strategy=strategy)
+def run_chat(file: Path, model_name: str, yes: bool, strategy: Any, options: dict[str, Any]) -> int:
+    model, index = load_model(model_name), ToolIndex(strategy=strategy, **options)
     with opened(file, index) as source:
         if not source.tools:
             note("There are no tools to chat about.")

@@ -1,9 +1,11 @@
-"""`--model provider:name` as a chat model."""
+"""`--model provider:name` as a chat model, and `--embeddings` likewise."""
 
 import os
 import re
 from importlib import import_module
+from typing import Any
 
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 
 # The provider names of LangChain's `init_chat_model`, which itself would need the extra.
@@ -17,23 +19,41 @@ _PROVIDERS = {
     "ollama": ("langchain_ollama", "ChatOllama"),
     "openai": ("langchain_openai", "ChatOpenAI"),
 }
+_EMBEDDINGS = {
+    "azure_openai": ("langchain_openai", "AzureOpenAIEmbeddings"),
+    "google_genai": ("langchain_google_genai", "GoogleGenerativeAIEmbeddings"),
+    "huggingface": ("langchain_huggingface", "HuggingFaceEmbeddings"),
+    "local": ("langchain_toolsearch", "LocalEmbeddings"),
+    "mistralai": ("langchain_mistralai", "MistralAIEmbeddings"),
+    "ollama": ("langchain_ollama", "OllamaEmbeddings"),
+    "openai": ("langchain_openai", "OpenAIEmbeddings"),
+}
 
 
 def load_model(specification: str) -> BaseChatModel:
+    model: BaseChatModel = _load("--model", specification, _PROVIDERS)
+    return model
+
+
+def load_embeddings(specification: str) -> Embeddings:
+    model: Embeddings = _load("--embeddings", specification, _EMBEDDINGS)
+    return model
+
+
+def _load(option: str, specification: str, providers: dict[str, tuple[str, str]]) -> Any:
     provider, _, name = specification.partition(":")
-    if provider not in _PROVIDERS or not name:
-        raise ValueError(f"--model takes provider:name, with one of: {', '.join(_PROVIDERS)}.")
-    module, class_name = _PROVIDERS[provider]
+    if provider not in providers or not name:
+        raise ValueError(f"{option} takes provider:name, with one of: {', '.join(providers)}.")
+    module, class_name = providers[provider]
     try:
-        model: BaseChatModel = getattr(import_module(module), class_name)(model=name)
+        return getattr(import_module(module), class_name)(model=name)
     except ImportError:
-        package = module.replace("_", "-")
+        package = module.replace("_", "-") + ("[full]" if provider == "huggingface" else "")
         raise ValueError(
-            f"--model {provider}:... needs the package {package}. Install it."
+            f"{option} {provider}:... needs the package {package}. Install it."
         ) from None
     except Exception as error:
         raise ValueError(f"Cannot set up {specification}: {without_keys(error)}") from None
-    return model
 
 
 def without_keys(error: Exception) -> str:

@@ -8,11 +8,12 @@ from langchain_core.tools import BaseTool
 
 from ..evaluation import evaluate
 from ..files.cases import read_cases
+from ..index.finding import find, server_meant
 from ..index.tool_index import ToolIndex
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import name_for_model
-from .output import Exit, print_json, say, table
+from .output import Exit, note, print_json, say, table
 from .sources import opened
 
 _MISSES_SHOWN = 10
@@ -42,21 +43,26 @@ def report_tools(file: Path, as_json: bool) -> int:
 
 
 def report_search(
-    file: Path, query: str, k: int, strategy: Any, server: str | None, as_json: bool
+    file: Path, query: str, k: int, server: str | None, as_json: bool, options: dict[str, Any]
 ) -> int:
     if not query.strip():
         raise ValueError("QUERY is empty. Say what the tool should do.")
-    index = ToolIndex(strategy=strategy)
+    index = ToolIndex(**options)
     with opened(file, index) as source:
-        if server and server not in source.errors and not index.has_server(server):
+        meant = server_meant(server, [*index.servers, *source.errors]) if server else None
+        if server and not meant:
             raise ValueError(f"No tool comes from a server {server!r}. `tools` lists the servers.")
+        found = find(index, query, k, meant)
+        language = index.catalog.language.name or "another script"
         hits = [
             _names(_binding(hit.tool, index))
             | {"score": round(hit.score, 3), "why": index.explain(query, hit)}
-            for hit in index.search(query, k, server)
+            for hit in found.hits
         ]
     if as_json:
-        print_json({"query": query, "hits": hits, "errors": source.errors})
+        print_json(
+            {"query": query, "hits": hits, "doubtful": found.doubtful, "errors": source.errors}
+        )
     elif hits:
         table(
             ["score", "tool", "server", "why"],
@@ -67,24 +73,38 @@ def report_search(
         )
     else:
         say("No tool matches.")
+    if hits and found.doubtful and not as_json:
+        say("Doubtful: the model is told that these may not fit, and prefetch loads nothing.")
+    if found.in_other_script:
+        note(f"The tools are described in {language}. Translate the query, or see --embeddings.")
     return source.exit_code or (Exit.OK if hits else Exit.NOTHING_FOUND)
 
 
 def report_evaluation(
-    file: Path, cases_file: Path, k: int, strategies: list[Any], as_json: bool
+    file: Path,
+    cases_file: Path,
+    k: int,
+    strategies: list[Any],
+    min_recall: float,
+    as_json: bool,
+    options: dict[str, Any],
 ) -> int:
     cases = read_cases(cases_file)
     with opened(file) as source:
         # The cheapest index first, so that a wrong label is reported before any embedding.
         evaluate(ToolIndex(source.tools, strategy="keyword"), cases, k=k)
         results = {
-            name: evaluate(ToolIndex(source.tools, strategy=name), cases, k=k)
+            name: evaluate(ToolIndex(source.tools, strategy=name, **options), cases, k=k)
             for name in strategies
         }
+    low = [name for name, result in results.items() if result.recall_at_k < min_recall]
+    for name in low:
+        note(f"The recall of {name}, {results[name].recall_at_k:.1%}, is under {min_recall:.1%}.")
+    exit_code = source.exit_code or (Exit.NOTHING_FOUND if low else Exit.OK)
     if as_json:
         by_strategy = {name: asdict(result) for name, result in results.items()}
         print_json({"strategies": by_strategy, "errors": source.errors})
-        return source.exit_code
+        return exit_code
     table(
         ["strategy", "hit@1", f"hit@{k}", f"recall@{k}", "MRR", "median ms", "misses"],
         (
@@ -99,17 +119,19 @@ def report_evaluation(
         ),
     )
     for name, result in results.items():
+        if result.without_tool:
+            say(f"\n{name} declined {result.declined} of {result.without_tool} cases with no tool.")
         if result.misses:
             more = f" (the first {_MISSES_SHOWN}; --json has all)"
             say(f"\nMisses of {name}{more if len(result.misses) > _MISSES_SHOWN else ''}")
             table(
                 ["query", "missing", "found"],
                 (
-                    [miss.query[:100], ", ".join(miss.missing), ", ".join(miss.found)]
+                    [miss.query[:100], ", ".join(miss.missing) or "-", ", ".join(miss.found)]
                     for miss in result.misses[:_MISSES_SHOWN]
                 ),
             )
-    return source.exit_code
+    return exit_code
 
 
 def _binding(tool: BaseTool, index: ToolIndex) -> Binding:

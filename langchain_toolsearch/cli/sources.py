@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.tools import BaseTool
 
 from ..files.definitions import tools_from
+from ..files.hints import read_hints
 from ..files.reading import read_values
 from ..index.tool_index import ToolIndex
 from ..mcp.config import connections_from, is_config
 from ..mcp.servers import MCPServers
+from .models import load_embeddings
 from .output import Exit, note
 
 
@@ -22,6 +24,18 @@ class Source(NamedTuple):
     @property
     def exit_code(self) -> Exit:
         return Exit.SERVER_FAILED if self.errors else Exit.OK
+
+
+def index_options(
+    hints: Path | None, embeddings: str | None, path: Path | None, collection: str
+) -> dict[str, Any]:
+    """For `ToolIndex`."""
+    return {
+        "hints": read_hints(hints) if hints else None,
+        "embeddings": load_embeddings(embeddings) if embeddings else None,
+        "path": path,
+        "collection": collection,
+    }
 
 
 @contextmanager

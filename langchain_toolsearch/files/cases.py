@@ -72,7 +72,8 @@ def _case(query: object, relevant: object, place: str) -> Case:
     if not isinstance(query, str) or not query.strip():
         raise ConfigError(f'{place}: "query" must be the text of a request.')
     if not isinstance(relevant, list) or not all(isinstance(name, str) for name in relevant):
-        relevant = []
-    if not (names := [name.strip() for name in relevant if name.strip()]):
-        raise ConfigError(f'{place}: "relevant" must name the tools that serve the request.')
-    return Case(query.strip(), names)
+        raise ConfigError(
+            f'{place}: "relevant" must name the tools that serve the request. Where nothing '
+            "should match, give [] or an empty cell."
+        )
+    return Case(query.strip(), [name.strip() for name in relevant if name.strip()])

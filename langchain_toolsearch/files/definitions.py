@@ -44,7 +44,7 @@ def tools_from(values: list[Any], path: object) -> list[BaseTool]:
                 name=names.get(name, name),
                 description=entry["description"],
                 args_schema=entry["schema"],
-                metadata=origin_metadata(server, name) if server else None,
+                metadata=_metadata(server, name, entry["title"]),
                 func=_cannot_run,
                 handle_tool_error=True,
             )
@@ -73,14 +73,26 @@ def _checked(entry: object, place: str) -> dict[str, Any]:
     fields = {
         "name": entry["name"],
         "server": entry.get("server") or None,
+        "title": entry.get("title") or None,
         "description": entry.get("description") or "",
         "schema": next((entry[key] for key in _SCHEMA_KEYS if entry.get(key)), {}),
     }
-    for key, kind in (("server", str | None), ("description", str), ("schema", dict)):
+    for key, kind in (
+        ("server", str | None),
+        ("title", str | None),
+        ("description", str),
+        ("schema", dict),
+    ):
         if not isinstance(fields[key], kind):
             expected = "a JSON object" if kind is dict else "text"
             raise ConfigError(f"{place} ({entry['name']}): its {key} must be {expected}.")
     return fields
+
+
+def _metadata(server: str | None, name: str, title: str | None) -> dict[str, Any] | None:
+    if server:
+        return origin_metadata(server, name, title)
+    return {"title": title} if title else None
 
 
 def _cannot_run(**_: Any) -> None:

@@ -3,7 +3,7 @@
 import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import chain, count, islice, zip_longest
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 from ..text import spaced
 from ..tools.valid_names import RESERVED, is_valid, with_digest
 from .documents import Document
+from .language import Language, language_of
 from .words import STOP_WORDS
 
 Allow = Callable[[BaseTool], bool]
@@ -28,6 +29,10 @@ _TOPIC_CANDIDATES = 40
 _TOPIC_SAMPLES = 8
 
 _NAME_SEPARATOR = re.compile(r"[\s,;|`'\"()\[\]]+")
+# How Claude Code's models ask for tools by name.
+_SELECT = re.compile(r"\s*select:", re.IGNORECASE)
+# How other clients join a server's name and a tool's.
+_JOINED = re.compile(r"(?:mcp__)?(.+?)(?:__|[.:])(.+)")
 _IDENTIFIER = re.compile(r"\w[_./-]\w|[a-z][A-Z]")
 
 
@@ -42,7 +47,8 @@ class Change(NamedTuple):
 class Catalog:
     """Changed only while no search runs.
 
-    `by_name`, `topics`, `find`, `namesakes` and `once_held` are safe to use at any time.
+    `by_name`, `topics`, `language`, `find`, `namesakes`, `names_asked` and `once_held` are safe
+    to use at any time.
     """
 
     def __init__(self) -> None:
@@ -55,6 +61,14 @@ class Catalog:
         self._by_topic: _Groups = {}
         self._free_slots: list[int] = []
         self._former: WeakValueDictionary[int, BaseTool] = WeakValueDictionary()
+        self._language: tuple[object, Language] | None = None
+
+    @property
+    def language(self) -> Language:
+        by_name = self.by_name
+        if self._language is None or self._language[0] is not by_name:
+            self._language = by_name, language_of([each.description for each in by_name.values()])
+        return self._language[1]
 
     def find(self, name: str) -> Sequence[Document]:
         """The tool of this name, or else those that are this `server/original_name`."""
@@ -104,7 +118,7 @@ class Catalog:
             by_original[original] = (*by_original.get(original, ()), document)
             for groups, key in self._groups_of(document):
                 groups.setdefault(key, {})[document] = None
-        self.by_name, self._by_original = by_name, by_original
+        self.by_name, self._by_original, self._language = by_name, by_original, None
         self.topics = [
             (topic, list(islice(documents, _TOPIC_SAMPLES)))
             for groups in (self.by_server, self._by_topic)
@@ -118,16 +132,26 @@ class Catalog:
 
         A plain word such as `search` counts only in a query that holds nothing but names.
         """
-        words = [word.rstrip(".:?!") for word in _NAME_SEPARATOR.split(query)]
-        words = [word for word in words if word and word not in ("and", "or")]
-        if not all(word.casefold() in self._by_spelling for word in words):
-            words = [word for word in words if _IDENTIFIER.search(word)]
-        named = (each for word in [query.strip(), *words] for each in self._spelled(word))
-        return list(dict.fromkeys(named))
+        words = self.names_asked(query) or filter(_IDENTIFIER.search, _words(query))
+        choices = [self.spelled(word) for word in dict.fromkeys([query.strip(), *words])]
+        # Each name's own tool comes before any name's namesakes.
+        return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*choices)))))
 
-    def _spelled(self, word: str) -> list[Document]:
+    def names_asked(self, query: str) -> list[str]:
+        """The names, if the query is a list of them. Not all need be known."""
+        words = _words(query)
+        is_list = is_selection(query) or all(
+            self.spelled(word) or "_" in word.strip("_") for word in words
+        )
+        return list(dict.fromkeys(words)) if is_list else []
+
+    def spelled(self, word: str) -> list[Document]:
+        """The tools that a word names, the likeliest first."""
+        documents = self._by_spelling.get(word.casefold())
+        if not documents and (joined := _JOINED.fullmatch(word)):
+            documents = self._by_spelling.get("/".join(joined.groups()).casefold())
         return sorted(
-            self._by_spelling.get(word.casefold(), ()),
+            documents or (),
             key=lambda each: (each.name != word, each.origin.name != word, *tie_break(each)),
         )
 
@@ -148,6 +172,16 @@ class Catalog:
             if is_topic and (len(word) > 3 or word == words[0]):
                 yield self._by_topic, word
                 return
+
+
+def is_selection(query: str) -> bool:
+    return bool(_SELECT.match(query))
+
+
+def _words(query: str) -> list[str]:
+    start = selected.end() if (selected := _SELECT.match(query)) else 0
+    words = [word.rstrip(".:?!") for word in _NAME_SEPARATOR.split(query[start:])]
+    return [word for word in words if word and word not in ("and", "or")]
 
 
 def tie_break(document: Document) -> tuple[int, str]:

@@ -11,7 +11,7 @@ from langchain_core.tools import tool as make_tool
 
 from ..text import spaced
 from ..tools.binding import Binding
-from ..tools.origins import Origin, origin, unmarked
+from ..tools.origins import Origin, instructions, origin, title, unmarked
 from ..tools.schemas import SchemaLimitError, portable
 
 ToolLike = BaseTool | Callable[..., Any]
@@ -44,6 +44,8 @@ class Document:
     description: str
     parameters: tuple[Parameter, ...]
     hints: tuple[str, ...]
+    title: str = ""
+    instructions: str = ""
     rivals: tuple[str, ...] = ()
     """Servers that would have had this name for a tool of theirs, had they listed in time."""
     slot: int = -1
@@ -59,7 +61,7 @@ class Document:
 
     @property
     def text(self) -> str:
-        """What is embedded."""
+        """What is embedded. Hints are embedded one by one."""
         parameters = " ".join(
             f"{spaced(each.name)} {each.description[:_EMBEDDED_PARAMETER]}"
             for each in self.parameters
@@ -67,7 +69,6 @@ class Document:
         parts = [
             f"{spaced(self.origin.name)}:",
             " ".join(self.description.split())[:_EMBEDDED_DESCRIPTION],
-            *self.hints,
             parameters[:_EMBEDDED_PARAMETERS],
             spaced(self.origin.server or ""),
         ]
@@ -127,9 +128,7 @@ def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
         )
     try:
         schema = (
-            portable(tool.args_schema)
-            if isinstance(tool.args_schema, dict)
-            else {"properties": tool.args}
+            portable(tool.args_schema) if isinstance(tool.args_schema, dict) else _schema_of(tool)
         )
     except SchemaLimitError as error:
         raise ValueError(f"Tool {tool.name!r} cannot be indexed: {error}. Simplify it.") from None
@@ -141,7 +140,18 @@ def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
         description=tool.description,
         parameters=tuple(islice(_parameters(schema), _MAX_PARAMETERS)),
         hints=tuple(hint for given in (own_hints, *hints) for hint in _checked_hints(tool, given)),
+        title=title(tool),
+        instructions=instructions(tool),
     )
+
+
+def _schema_of(tool: BaseTool) -> dict[str, Any]:
+    """Enums and nested models are behind references, which `args` leaves dangling."""
+    properties = tool.args
+    model = tool.tool_call_schema if "'$ref'" in repr(properties) else None
+    if not isinstance(model, type):
+        return {"properties": properties}
+    return portable(getattr(model, "model_json_schema", model.schema)())
 
 
 def _describe(tool: BaseTool) -> str:

@@ -33,6 +33,7 @@ class Seat:
     adopts: bool = False
     """Whether it also replaces tools of this server that were added one by one."""
     is_closed: bool = False
+    has_failed: Callable[[], bool] = lambda: False
     number: int | None = None
     """Tells it from others of the same server name. None until it has listed its tools."""
     entries: dict[str, _Entry] = field(default_factory=dict)
@@ -70,6 +71,12 @@ class ServerTools:
         """The servers that have yet to list their tools."""
         with self._expecting:
             return [seat.server for seat in self._expected if seat.is_awaited]
+
+    def down(self) -> list[str]:
+        """Those, and the servers that have failed since."""
+        with self._expecting:
+            seats = [seat for seat in self._expected if not seat.is_closed]
+        return list({seat.server for seat in seats if seat.is_awaited or seat.has_failed()})
 
     def has_named(self, origin: Origin) -> bool:
         return (origin.server, 0) in self._offers.get(origin.name, ())

@@ -1,6 +1,7 @@
 """`ToolIndex`: the catalog, and one consistent view of it per search."""
 
 import heapq
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -22,7 +23,10 @@ from .server_tools import Seat, ServerTools
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
 from .strategies.vector import VectorStrategy
+from .teacher import Teacher
 from .vectors.embedder import Vectors
+
+logger = logging.getLogger(__name__)
 
 MAX_QUERY = 20_000
 
@@ -46,8 +50,8 @@ class ToolIndex:
         path: A folder that keeps the vectors, so that the next start embeds nothing.
         client: A Chroma client that keeps them instead. Workers can share its server.
         collection: The Chroma collection in `path` or `client`.
-        hints: Extra keywords and example requests, by tool name or `server/original_name`.
-            They are indexed, and never sent to the model.
+        hints: Extra keywords and example requests, by name, original name or
+            `server/original_name`. They are indexed, and never sent to the model.
         resolver: Names the tools of servers. The default keeps its names in memory.
     """
 
@@ -71,6 +75,8 @@ class ToolIndex:
         self._servers = ServerTools(self.catalog)
         self._own_seats: dict[str, Seat] = {}
         self._hints = dict(hints or {})
+        self._has_checked_hints = not hints
+        self._teacher = Teacher(self._vectors) if self._vectors else None
         self._version = 0
         self._changing = new_lock()
         self._view = ReadWriteLock()
@@ -153,6 +159,16 @@ class ToolIndex:
         """The servers that have yet to list their tools, so that an unknown name may still come."""
         return self._servers.awaited()
 
+    @property
+    def down(self) -> list[str]:
+        """Those, and the servers that cannot be reached now."""
+        return self._servers.down()
+
+    @property
+    def servers(self) -> list[str]:
+        with self._view.reading():
+            return list(self.catalog.by_server)
+
     def has_held(self, tool: BaseTool) -> bool:
         """Whether a server once offered this tool here, whether or not it still does."""
         return self.catalog.once_held(tool) or self._servers.has_named(origin(tool))
@@ -168,13 +184,20 @@ class ToolIndex:
             server: Search only this server's tools.
             allow: Search only the tools for which this is true.
         """
+        return self.search_by(self.strategy, query, k, server, allow)
+
+    def search_by(
+        self, strategy: Strategy, query: str, k: int, server: str | None, allow: Allow | None
+    ) -> list[Hit]:
+        """`search` by this index's strategy, or by a part of it."""
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         if len(query) > MAX_QUERY:
             raise QueryError(f"The query is over {MAX_QUERY:,} characters. Send a shorter one.")
         if not query.strip() or not self.catalog.by_name:
             return []
-        vectors = self._vectors
+        self._report_unused_hints()
+        vectors = strategy if isinstance(strategy, VectorStrategy) else None
         request = vectors.request(query, k if server is None else None) if vectors else None
         with self._view.reading():
             scope = Scope(self.catalog, server, allow)
@@ -183,7 +206,7 @@ class ToolIndex:
                 pairs = (
                     vectors.answer(request, scope, k)
                     if vectors and request
-                    else self.strategy.rank(query, scope, k)
+                    else strategy.rank(query, scope, k)
                 )
                 held = self.catalog.by_name
                 scored = [p for p in pairs if held.get(p[0].name) is p[0] and p[0] in scope]
@@ -221,6 +244,36 @@ class ToolIndex:
                 return vectors.explain_request(request, document)
             return self.strategy.explain(query, document)
 
+    def learn(self, query: str, name: str) -> None:
+        """Record that this tool served this request, so that similar ones find it."""
+        self.learn_all([(query, name)])
+
+    def learn_all(self, served: Iterable[tuple[str, str]]) -> None:
+        """`learn` for many pairs of a query and a name, in one write."""
+        strategy, lessons = self.teacher.strategy, []
+        for query, name in served:
+            if not query.strip() or len(query) > MAX_QUERY:
+                raise QueryError(f"A lesson needs a query of 1 to {MAX_QUERY:,} characters.")
+            if (tool := self.get(name)) is None:
+                raise ValueError(f"There is no tool {name!r}. Call learn(query, name) with one.")
+            lessons.append((query, origin(tool)))
+        if lessons:
+            strategy.learn(lessons)
+
+    def forget(self, name: str | None = None) -> int:
+        """Delete one tool's lessons, or all, and count them."""
+        teacher = self.teacher
+        if (tool := None if name is None else self.get(name)) is None and name is not None:
+            raise ValueError(f"There is no tool {name!r}. Add it first, or forget() all lessons.")
+        teacher.wait()
+        return teacher.strategy.forget(origin(tool) if tool else None)
+
+    @property
+    def teacher(self) -> Teacher:
+        if self._teacher is None:
+            raise ValueError('Lessons are vectors. To learn, use strategy="hybrid" or "vector".')
+        return self._teacher
+
     def prune(self) -> int:
         """Delete the stored vectors of tools that this index does not hold, and count them.
 
@@ -229,8 +282,17 @@ class ToolIndex:
         return self._vectors.prune() if self._vectors else 0
 
     def _document(self, tool: BaseTool) -> Document:
-        keys = dict.fromkeys([tool.name, origin(tool).path])
+        keys = dict.fromkeys([tool.name, origin(tool).name, origin(tool).path])
         return document_of(tool, *(self._hints[key] for key in keys if key in self._hints))
+
+    def _report_unused_hints(self) -> None:
+        """At the first search, since tools may come long after the hints."""
+        if not self._has_checked_hints:
+            self._has_checked_hints = True
+            if unused := [
+                k for k in self._hints if k not in self and not self.catalog.namesakes(k)
+            ]:
+                logger.warning("There are hints for %s, but no such tool. Check the names.", unused)
 
     def _change(self, plan: Callable[[], Change]) -> None:
         """Embed under no lock, and plan again if another change came first."""

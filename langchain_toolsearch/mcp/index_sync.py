@@ -14,6 +14,7 @@ from .supervisor import Server
 
 class _Made(NamedTuple):
     listed: Listed
+    instructions: str | None
     tool: BaseTool
 
 
@@ -45,7 +46,9 @@ class IndexSync:
 
     def attach(self, server: Server) -> None:
         self.expect(server.name)
-        self._made[server] = self._seats[server.name], {}
+        seat = self._seats[server.name]
+        seat.has_failed = lambda: server.is_down
+        self._made[server] = seat, {}
 
     def detach(self, server: Server) -> None:
         """From now on its listings are passed over, even one that is being embedded."""
@@ -63,8 +66,8 @@ class IndexSync:
             for name in made.keys() - listing.keys():
                 del made[name]
             for name, listed in listing.items():
-                if name not in made or made[name].listed != listed:
-                    made[name] = _Made(listed, self._make(listed, server))
+                if name not in made or made[name][:2] != (listed, server.instructions):
+                    made[name] = _Made(listed, server.instructions, self._make(listed, server))
             listings[seat] = [made[name].tool for name in listing]
         self._index.set_seats(listings)
 

@@ -71,12 +71,16 @@ class Server:
         self._awaited = asyncio.Event()
         self._task = asyncio.create_task(self._supervise())
 
+    @property
+    def is_down(self) -> bool:
+        return self.error is not None and not (self.session and self.session.is_open)
+
     async def refresh(self) -> None:
         """List now, connecting if need be, and wait for the outcome."""
         was_working = self.error is None
         self._want_listing()
         await self.settled()
-        if was_working and self.error and not (self.session and self.session.is_open):
+        if was_working and self.is_down:
             # That attempt only found that the connection had died.
             self._want_listing()
             await self.settled()

@@ -47,6 +47,11 @@ class MCPTool(StructuredTool):
         runtime = arguments.pop(_RUNTIME, None)
         return (arguments,), {_RUNTIME: runtime}
 
+    async def _arun(self, *args: Any, **kwargs: Any) -> Any:
+        # LangChain's own inspects two signatures on each call, which takes a fifth of a quick one.
+        assert self.coroutine
+        return await self.coroutine(*args, **kwargs)
+
 
 def make_tool(
     listed: Listed,
@@ -96,7 +101,8 @@ def make_tool(
         coroutine=acall,
         response_format="content_and_artifact",
         handle_tool_error=_reported,
-        metadata=_metadata(listed) | origin_metadata(server.name, listed.name),
+        metadata=_metadata(listed)
+        | origin_metadata(server.name, listed.name, listed.title, server.instructions),
     )
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from langchain_core.tools import BaseTool
 
+MAX_INSTRUCTIONS = 2_000
+
 
 class Origin(NamedTuple):
     """A tool's server (None for a local tool) and the name that it has there."""
@@ -24,9 +26,24 @@ def origin(tool: BaseTool) -> Origin:
     return Origin(_named(tool, "server") or None, tool.name if name is None else name)
 
 
-def origin_metadata(server: str, name: str) -> dict[str, dict[str, dict[str, str]]]:
-    """The metadata from which `origin` reads this server and name."""
-    return {"mcp": {"server": {"name": server}, "tool": {"name": name}}}
+def title(tool: BaseTool) -> str:
+    """Its name for people, from wherever an MCP client puts it."""
+    places = [("mcp", "tool", "title"), ("mcp", "tool", "annotations", "title"), ("title",)]
+    return " ".join(dict.fromkeys((_text_at(tool, *keys) or "")[:200] for keys in places)).strip()
+
+
+def instructions(tool: BaseTool) -> str:
+    """The start of what its server says about using its tools."""
+    return (_text_at(tool, "mcp", "server", "instructions") or "")[:MAX_INSTRUCTIONS].strip()
+
+
+def origin_metadata(
+    server: str, name: str, title: str | None = None, instructions: str | None = None
+) -> dict[str, dict[str, dict[str, str]]]:
+    """The metadata from which these are read."""
+    told = {"instructions": instructions[:MAX_INSTRUCTIONS]} if instructions else {}
+    titled = {"title": title} if title else {}
+    return {"mcp": {"server": {"name": server, **told}, "tool": {"name": name, **titled}}}
 
 
 def with_origin(tool: BaseTool, name: str, source: Origin, *, marked: bool) -> BaseTool:
@@ -49,7 +66,11 @@ def unmarked(tool: BaseTool) -> str:
 
 
 def _named(tool: BaseTool, part: str) -> str | None:
+    return _text_at(tool, "mcp", part, "name")
+
+
+def _text_at(tool: BaseTool, *keys: str) -> str | None:
     value: object = tool.metadata
-    for key in ("mcp", part, "name"):
+    for key in keys:
         value = value.get(key) if isinstance(value, Mapping) else None
     return value if isinstance(value, str) else None

@@ -4,6 +4,9 @@ import sys
 
 import pytest
 
+from langchain_toolsearch import ToolIndex
+from langchain_toolsearch.files.definitions import read_definitions
+
 from ..samples import EVERYDAY
 from ..servers import connections, listed
 from . import command
@@ -51,11 +54,30 @@ def test_a_server_cannot_style_or_drive_the_terminal(tmp_path, raw):
 
 def test_search_says_why_and_its_exit_code_says_whether(tools):
     done = command("search", tools, "email my boss", "--json", "-k", 2)
-    first, _ = json.loads(done.stdout)["hits"]
+    [first] = json.loads(done.stdout)["hits"]
     assert done.returncode == 0 and first["name"] == "send_email"
     assert "meaning: 0." in first["why"] and "name: email" in first["why"]
     assert "exact name" in command("search", tools, "run_sql", "--strategy", "regex").stdout
     assert command("search", tools, "zzz", "--strategy", "keyword").returncode == 1
+
+
+def test_hints_a_model_and_a_stored_index(tools, tmp_path):
+    (tmp_path / "hints.json").write_text('{"run_sql": ["zorblax"], "run_sequel": "x"}')
+    ToolIndex(read_definitions(tools), path=tmp_path / "ix").learn("quuxify it", "book_hotel")
+    options = ["--hints", tmp_path / "hints.json", "--path", tmp_path / "ix", "--json"]
+    options += ["--embeddings", "local:Xenova/all-MiniLM-L6-v2"]
+    (tmp_path / "cases.csv").write_text("query,relevant\nzorblax,run_sql\nquuxify it,book_hotel")
+    done = command("eval", tools, tmp_path / "cases.csv", "--min-recall", 1, "-k", 1, *options)
+    assert done.returncode == 0 and "run_sequel" in done.stderr
+    report = json.loads(command("search", tools, "quuxify it", *options).stdout)
+    assert "hint or lesson" in report["hits"][0]["why"] and report["doubtful"] is False
+
+
+def test_too_low_a_recall_fails_and_cases_with_no_tool_are_counted(tools, tmp_path):
+    (tmp_path / "cases.csv").write_text("query,relevant\nhail a cab,order_taxi\nzzz,\nemail,")
+    done = command("eval", tools, tmp_path / "cases.csv", "--min-recall=0.9", "--strategy=keyword")
+    assert done.returncode == 1 and "under 90.0%" in done.stderr
+    assert "declined 1 of 2" in done.stdout
 
 
 def test_eval_compares_the_strategies_and_shows_misses(tools, tmp_path):

@@ -27,7 +27,7 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
     [
         (b"a,b\n1,2", "header row"),
         (b"query,relevant\nhello, world,a", "line 2: more cells"),
-        (b"query,relevant\nhello,", 'line 2: "relevant"'),
+        (b"query,relevant\nhello", 'line 2: "relevant"'),
         (b"query,relevant\ncaf\xe9,a", "line 2: not UTF-8"),
         (b"query,relevant\n", "no cases"),
         (b'{"relevant": ["a"]}', 'case 1: "query"'),
@@ -40,3 +40,9 @@ def test_bad_files_name_the_cause(tmp_path, content, message):
     (tmp_path / "cases").write_bytes(content)
     with pytest.raises(ConfigError, match=message):
         read_cases(tmp_path / "cases")
+
+
+@pytest.mark.parametrize("text", ["query,relevant\nhi,", '{"query": "hi", "relevant": []}'])
+def test_a_case_where_nothing_should_match(tmp_path, text):
+    (tmp_path / "cases").write_text(text)
+    assert read_cases(tmp_path / "cases") == [("hi", [])]

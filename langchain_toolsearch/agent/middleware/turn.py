@@ -13,6 +13,8 @@ from ...tools.valid_names import CALL_TOOL
 from .. import prompts
 from ..approval import Review, Verdict, seal
 from ..calls import UNREADABLE, Call, for_the_model, last_ai_message, latest_results, with_edits
+from ..instructions import with_instructions
+from ..learning import learn_from
 from ..options import Options
 from ..search_tool import SearchTurn
 from ..state import KEY
@@ -87,7 +89,9 @@ class Turn:
             request = replace(request, tool_call=edited, tool=tool)
         call = self._resolve(self._call(edited))
         if call.is_search:
-            searches = SearchTurn(self._tools, self._made)
+            searches = SearchTurn(
+                self._tools, self._made, self._state["messages"], self._own(request)
+            )
             return request.override(tool=searches.tool()), lambda result: _with_update(
                 result, searches.update(call)
             )
@@ -98,10 +102,21 @@ class Turn:
         if call.binding:
             to_run: ToolCall = {**request.tool_call, "args": call.to_run()["args"]}
             request = request.override(tool=call.binding.tool, tool_call=to_run)
-        limit = self._tools.search.max_result
-        return request, lambda result: _with_our_advice(
-            for_the_model(result, request.tool, limit), call
-        )
+        return request, lambda result: self._finished(result, call, request.tool)
+
+    def _finished(self, result: Result, call: Call, tool: BaseTool | None) -> Result:
+        learn_from(self._tools, call, [result], self._state)
+        result = for_the_model(result, tool, self._tools.search.max_result)
+        if self._tools.search.prefetch:
+            result = with_instructions(result, call, self.calls(), self._state["messages"])
+        return _with_our_advice(result, call)
+
+    def _own(self, request: ToolCallRequest) -> dict[str, str]:
+        """The descriptions of the agent's own tools that the model was offered."""
+        covered = self._record.get("covered", {})
+        described = {tool.name: tool.description for tool in request.runtime.tools}
+        offered = (name for name in self._record["others"] if covered.get(name, "") is not None)
+        return {name: described.get(name, "") for name in offered if name}
 
     def _edited(self, call: ToolCall) -> ToolCall:
         """`HumanInTheLoopMiddleware` keeps an edit aside until the call passes through it."""

@@ -20,7 +20,10 @@ class Strategy(ABC):
     """`search_tools` says that nothing fits when the best score is under this."""
 
     doubt = 0.0
-    """Prefetch loads nothing when the best score is under this."""
+    """A result is doubtful when the best score is under this."""
+
+    may_translate = True
+    """Whether a query in another script than the tools' may still find the right one."""
 
     @abstractmethod
     def rank(self, query: str, scope: Scope, k: int) -> Iterable[tuple[Document, float]]:

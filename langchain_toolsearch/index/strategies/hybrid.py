@@ -14,6 +14,8 @@ KEYWORD_WEIGHT = 0.14
 # The vector has the topic already. What it blurs is the common word, such as `list` against
 # `add`, so rare words count for less here than in plain BM25.
 RARITY_POWER = 0.5
+# In words. A longer hint is an example request, whose words its tool's siblings would lose to.
+LONGEST_KEYWORD = 3
 
 
 class HybridStrategy(VectorStrategy):
@@ -23,25 +25,25 @@ class HybridStrategy(VectorStrategy):
     doubt = 0.4
 
     @cached_property
-    def _keywords(self) -> KeywordStrategy:
-        return KeywordStrategy(RARITY_POWER)
+    def keywords(self) -> KeywordStrategy:
+        return KeywordStrategy(RARITY_POWER, LONGEST_KEYWORD)
 
     def prepare(self, added: list[Document]) -> None:
         super().prepare(added)
-        self._keywords.prepare(added)
+        self.keywords.prepare(added)
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
-        self._keywords.update(added, removed)
+        self.keywords.update(added, removed)
         super().update(added, removed)
 
     def _reasons(self, request: Request, document: Document) -> list[str]:
-        keywords = self._keywords.explain(request.parts[0], document)
+        keywords = self.keywords.explain(request.parts[0], document)
         return super()._reasons(request, document) + ([keywords] if keywords else [])
 
     def _score(
         self, request: Request, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        rows = [self._keywords.scores(part, len(scope.by_slot)) for part in request.parts]
+        rows = [self.keywords.scores(part, len(scope.by_slot)) for part in request.parts]
         matches = [document for row in rows for document in best(row, scope, 2 * k)]
         documents = list(dict.fromkeys(documents + matches))
         slots = [document.slot for document in documents]

@@ -28,6 +28,9 @@ NUMBER_WEIGHT = 0.3
 NAME_BONUS = 0.3
 # Shared among the words of a query, so that having all of a short one counts, in whatever field.
 QUERY_BONUS = 1.5
+# All of a server's tools share its instructions, so their words are kept apart, under this mark.
+_OF_SERVER = " "
+INSTRUCTIONS_WEIGHT = 0.3
 
 
 class _Field(NamedTuple):
@@ -40,6 +43,7 @@ class _Field(NamedTuple):
 
 _FIELDS = {
     "name": _Field(2.0, 3, with_pairs=True),
+    "title": _Field(1.0, 3),
     "description": _Field(1.0, 14, with_pairs=True),
     "hints": _Field(1.5, 30, with_pairs=True),
     "server": _Field(1.0, 2, with_pairs=True),
@@ -53,9 +57,10 @@ class KeywordStrategy(Strategy):
     hint = "Use a few keywords, like 'create calendar event'."
     cut = 0.4
     doubt = 0.5
+    may_translate = False
 
-    def __init__(self, rarity_power: float = 1.0) -> None:
-        self._rarity_power = rarity_power
+    def __init__(self, rarity_power: float = 1.0, longest_hint: float = math.inf) -> None:
+        self._rarity_power, self._longest_hint = rarity_power, longest_hint
         self._postings: _Postings = {}
         # The next change's postings, which hold positions in it since slots come later.
         self._prepared: _Postings = {}
@@ -64,7 +69,7 @@ class KeywordStrategy(Strategy):
     def prepare(self, added: list[Document]) -> None:
         new: defaultdict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
         for position, document in enumerate(added):
-            for term, weight in _weights(document).items():
+            for term, weight in self._weights(document).items():
                 new[term][0].append(position)
                 new[term][1].append(weight)
         self._prepared = {}
@@ -75,7 +80,7 @@ class KeywordStrategy(Strategy):
     def update(self, added: list[Document], removed: list[Document]) -> None:
         gone: defaultdict[str, list[int]] = defaultdict(list)
         for document in removed:
-            for term in _weights(document):
+            for term in self._weights(document):
                 gone[term].append(document.slot)
         for term, gone_slots in gone.items():
             slots, weights = self._postings.pop(term)
@@ -103,7 +108,8 @@ class KeywordStrategy(Strategy):
         terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
         shares = dict.fromkeys(words, QUERY_BONUS / len(set(words)) if words else 0.0)
         found = [term for term in terms if term in self._postings]
-        if not found:
+        told = [word for word in shares if _OF_SERVER + word in self._postings]
+        if not found and not told:
             return np.zeros(slots)
         scale = math.log(1 + self._count)
         matched, weighted = [], []
@@ -112,6 +118,11 @@ class KeywordStrategy(Strategy):
             rarity = (_idf(len(having), self._count) / scale) ** self._rarity_power
             matched.append(having)
             weighted.append((weights + shares.get(term, 0.0)) * (terms[term] * rarity))
+        for word in told:
+            having, weights = self._postings[_OF_SERVER + word]
+            # It counts in full only where no tool has it for itself.
+            matched.append(having)
+            weighted.append(weights / 10 if word in self._postings else weights + shares[word])
         matches = np.concatenate(matched, dtype=np.intp)
         return np.asarray(np.bincount(matches, np.concatenate(weighted, dtype="f8"), slots), "f8")
 
@@ -119,7 +130,9 @@ class KeywordStrategy(Strategy):
         words = stems(query)
         terms = dict.fromkeys(words + pairs(words))
         shared = []
-        for field, text in _texts(document).items():
+        for field, text in (
+            self._texts(document) | {"instructions": document.instructions}
+        ).items():
             own = stems(text)
             matches = [term for term in terms if term in own] or [
                 term for term in words if term in pairs(own)
@@ -127,6 +140,14 @@ class KeywordStrategy(Strategy):
             if matches:
                 shared.append(f"{field}: {', '.join(matches)}")
         return "; ".join(shared)
+
+    def _texts(self, document: Document) -> dict[str, str]:
+        hints = [hint for hint in document.hints if len(hint.split()) <= self._longest_hint]
+        return _texts(document) | {"hints": " ".join(hints)}
+
+    def _weights(self, document: Document) -> dict[str, float]:
+        told = {_OF_SERVER + word: INSTRUCTIONS_WEIGHT for word in stems(document.instructions)}
+        return _weights(self._texts(document)) | told
 
 
 def best(scores: Scores, scope: Scope, k: int) -> list[Document]:
@@ -157,10 +178,12 @@ def _idf(having: int, total: int) -> float:
 
 
 def _texts(document: Document) -> dict[str, str]:
+    # A title is mostly the name again, which must not count twice.
+    of_name = set(stems(document.origin.name)) if document.title else set()
     return {
         "name": document.origin.name,
+        "title": " ".join(w for w in document.title.split() if not set(stems(w)) <= of_name),
         "description": document.description,
-        "hints": " ".join(document.hints),
         "server": document.origin.server or "",
         "parameters": " ".join(each.name for each in document.parameters),
         "parameter descriptions": " ".join(each.description for each in document.parameters),
@@ -168,15 +191,15 @@ def _texts(document: Document) -> dict[str, str]:
     }
 
 
-def _weights(document: Document) -> dict[str, float]:
+def _weights(texts: dict[str, str]) -> dict[str, float]:
     frequencies: defaultdict[str, float] = defaultdict(float)
-    for name, text in _texts(document).items():
+    for name, text in texts.items():
         field, words = _FIELDS[name], stems(text)
         share = field.weight / min(1 - B + B * len(words) / field.length, MAX_DILUTION)
         for term in words + pairs(words) if field.with_pairs else words:
             frequencies[term] += share
     weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
-    name_words = set(stems(document.origin.name))
+    name_words = set(stems(texts["name"]))
     for word in name_words:
         weights[word] += NAME_BONUS / len(name_words)
     return weights

@@ -1,7 +1,8 @@
 """Nearness in meaning: Chroma finds the candidates, and their vectors give exact scores."""
 
 import hashlib
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,12 +11,15 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ...errors import IndexUnavailableError
+from ...tools.origins import Origin
 from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Embedder, Vectors
+from ..vectors.lessons import Lesson, LessonStore, Nearest, key_of
 from ..vectors.matrix import HeldVectors, cosines
 from ..words import clauses, without_stop_words
 from .base import Strategy
+from .examples import HINT_PREFIX, NONE, Examples, hint_texts, lifted
 
 if TYPE_CHECKING:
     from ..vectors.memory_store import MemoryStore
@@ -38,6 +42,7 @@ class Request(NamedTuple):
     nearest: list[list[str]] | None
     """Chroma's answer for each part."""
     version: int
+    lessons: Nearest
 
 
 class VectorStrategy(Strategy):
@@ -54,13 +59,19 @@ class VectorStrategy(Strategy):
         self._held = HeldVectors()
         self._store = store(self._held)
         self._prepared: dict[str, Vectors] = {}
+        self._examples = Examples()
+        self._lessons: LessonStore = self._store.lessons
+        self.may_translate = not embedder.is_english
 
     def take(self, added: list[Document], embedded: dict[str, Vectors]) -> dict[str, str]:
         """Take the vectors of the next change. Returns the texts that have none yet, by record."""
-        records = {_record_id(document): document for document in added}
-        vectors = self._held.known(records) | {r: embedded[r] for r in records if r in embedded}
+        texts = {_record_id(document): document.text for document in added}
+        texts |= {r: text for document in added for r, text in hint_texts(document).items()}
+        vectors = self._held.known(texts)
+        for known in (self._examples.hint_vectors, embedded):
+            vectors |= {record: known[record] for record in texts if record in known}
         self._prepared = vectors
-        return {record: each.text for record, each in records.items() if record not in vectors}
+        return {record: text for record, text in texts.items() if record not in vectors}
 
     def embed(self, texts: dict[str, str]) -> dict[str, Vectors]:
         """The vectors of these records: kept ones, or else new ones, which are then kept."""
@@ -69,26 +80,36 @@ class VectorStrategy(Strategy):
         if missing:
             self._store.check_model()
             self._embed_and_keep(missing, texts, vectors)
-        self._store.add(vectors)
+        self._store.add(_of_tools(vectors))
         return vectors
 
     def prepare(self, added: list[Document]) -> None:
         if texts := self.take(added, self._prepared):
             self._prepared |= self.embed(texts)
         # `tidy` may have started afresh since they were embedded.
-        self._store.add(self._prepared)
+        self._store.add(_of_tools(self._prepared))
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         prepared, self._prepared = self._prepared, {}
         slots = {_record_id(document): document.slot for document in added}
         gone = [_record_id(document) for document in removed]
         self._held.change(gone, {record: (slots[record], prepared[record]) for record in slots})
+        self._examples.update(added, removed, prepared)
 
     def tidy(self, no_change: AbstractContextManager[object]) -> None:
         self._store.tidy(no_change)
 
     def prune(self) -> int:
-        return self._store.prune(set(self._held.slots))
+        return self._store.prune({*self._held.slots, *self._examples.hint_vectors})
+
+    def learn(self, served: Sequence[tuple[str, Origin]]) -> None:
+        self._store.check_model()
+        vectors = self._embedder.queries([without_stop_words(query) for query, _ in served])
+        pairs = zip(served, vectors, strict=True)
+        self._lessons.teach([Lesson(key_of(tool), v, time.time()) for (_, tool), v in pairs])
+
+    def forget(self, tool: Origin | None) -> int:
+        return self._lessons.forget(key_of(tool) if tool else None)
 
     def request(self, query: str, k: int | None) -> Request:
         """Embed the query, and ask Chroma for the candidates to the best `k`, if that is given."""
@@ -98,14 +119,22 @@ class VectorStrategy(Strategy):
         vectors = self._embedder.queries([without_stop_words(part) for part in parts])
         version = self._held.version
         nearest = None if k is None else self._store.nearest(vectors, _candidates(k))
-        return Request(parts, vectors, nearest, version)
+        return Request(parts, vectors, nearest, version, self._lessons.nearest(vectors[0]))
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
         return self.answer(self.request(query, None if scope.server else k), scope, k)
 
     def answer(self, request: Request, scope: Scope, k: int) -> list[tuple[Document, float]]:
-        documents, scores = self._score(request, self._nearest(request, scope, k), scope, k)
-        return list(zip(documents, _blend(scores).tolist(), strict=True)) if documents else []
+        near = self._examples.near(request.vectors[0], request.lessons, scope)
+        candidates = list(dict.fromkeys([*self._nearest(request, scope, k), *near]))
+        documents, scores = self._score(request, candidates, scope, k)
+        if not documents:
+            return []
+        scores = _blend(scores)
+        if near:
+            nearness = np.array([near.get(each, NONE) for each in documents], np.float32)
+            scores = lifted(scores, self._scaled(nearness))
+        return list(zip(documents, scores.tolist(), strict=True))
 
     def explain(self, query: str, document: Document) -> str:
         return self.explain_request(self.request(query, None), document)
@@ -114,7 +143,10 @@ class VectorStrategy(Strategy):
         return "; ".join(self._reasons(request, document))
 
     def _reasons(self, request: Request, document: Document) -> list[str]:
-        return [f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"]
+        reasons = [f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"]
+        if near := self._examples.near(request.vectors[0], request.lessons, [document]):
+            reasons.append(f"hint or lesson: {self._scaled(np.array(near[document]))[0]:.2f}")
+        return reasons
 
     def _score(
         self, request: Request, documents: list[Document], scope: Scope, k: int
@@ -123,13 +155,16 @@ class VectorStrategy(Strategy):
         return documents, self._similarity(request.vectors, documents)
 
     def _similarity(self, vectors: Vectors, documents: list[Document]) -> Vectors:
+        tools = self._held.matrix[[document.slot for document in documents]]
+        return self._scaled(cosines(vectors, tools))
+
+    def _scaled(self, nearness: Vectors) -> Vectors:
         """Cosines on a scale where an unrelated query gets 0, whatever the model.
 
         Some models put all texts between 0.7 and 1. Without this, no one weight for keyword
         scores and no one cut could serve them as well as the default model.
         """
         unrelated = min(float(self._embedder.probe @ self._held.mean), 0.95)
-        nearness = cosines(vectors, self._held.matrix[[document.slot for document in documents]])
         return np.asarray((nearness - unrelated) / (1 - unrelated), np.float32)
 
     def _nearest(self, request: Request, scope: Scope, k: int) -> list[Document]:
@@ -173,6 +208,10 @@ class VectorStrategy(Strategy):
 
 def _candidates(k: int) -> int:
     return max(_CANDIDATES, 4 * k)
+
+
+def _of_tools(vectors: Mapping[str, Vectors]) -> dict[str, Vectors]:
+    return {r: vector for r, vector in vectors.items() if not r.startswith(HINT_PREFIX)}
 
 
 def _record_id(document: Document) -> str:

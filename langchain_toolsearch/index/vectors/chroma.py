@@ -15,12 +15,14 @@ import numpy as np
 from chromadb.api import ClientAPI
 from chromadb.api.models.Collection import Collection
 from chromadb.config import Settings
-from chromadb.errors import NotFoundError
+from chromadb.errors import InternalError, NotFoundError
 
 from ...errors import IndexUnavailableError, StoredDataError
 from .embedder import Embedder, Vectors
 
 FORMAT = 1
+# The metadata key that holds the format says what a collection is for.
+TOOLS, LESSONS = "toolsearch_format", "toolsearch_lessons_format"
 
 GRAPH: Any = {"hnsw": {"space": "cosine", "max_neighbors": 24, "ef_search": 128}}
 # Chroma Cloud's quotas: records in one read, write or answer, and bytes in a metadata value.
@@ -35,16 +37,19 @@ Metadata = Mapping[str, Any]
 class Identity:
     """What a kept collection must say of itself for this index to use it."""
 
-    def __init__(self, name: str, embedder: Embedder) -> None:
+    def __init__(self, name: str, embedder: Embedder, kind: str = TOOLS) -> None:
         if not _COLLECTION_NAME.fullmatch(name):
             raise ValueError(
                 f"Chroma does not accept collection={name!r}. Use 3 to 512 letters, digits, "
                 "dots, hyphens or underscores, with a letter or digit at each end."
             )
-        self.name = name
+        self.name, self._kind = name, kind
         self._embedder = embedder
         self._label = embedder.label.encode()[:_MAX_VALUE].decode(errors="ignore")
         self._stored: Metadata = {}
+
+    def of_lessons(self) -> "Identity":
+        return Identity(f"{self.name[:504]}-lessons", self._embedder, LESSONS)
 
     def metadata(self) -> Metadata:
         """For a new collection. This embeds a text."""
@@ -53,14 +58,14 @@ class Identity:
             f"fingerprint{at // _MAX_VALUE or ''}": digits[at : at + _MAX_VALUE]
             for at in range(0, len(digits), _MAX_VALUE)
         }
-        return {"toolsearch_format": FORMAT, "embedding_model": self._label, **parts}
+        return {self._kind: FORMAT, "embedding_model": self._label, **parts}
 
     def accept(self, stored: Metadata) -> None:
-        if stored.get("toolsearch_format") != FORMAT:
+        if stored.get(self._kind) != FORMAT:
             cause = (
-                f"has format {stored['toolsearch_format']}, and this release reads {FORMAT}. "
+                f"has format {stored[self._kind]}, and this release reads {FORMAT}. "
                 "Upgrade langchain-toolsearch, or pass"
-                if "toolsearch_format" in stored
+                if self._kind in stored
                 else "was not made by langchain-toolsearch. Pass"
             )
             raise StoredDataError(f"The collection {self.name!r} {cause} another collection=.")
@@ -111,9 +116,19 @@ def create(client: ClientAPI, name: str, metadata: Metadata) -> Collection:
     )
 
 
+def undamaged(client: ClientAPI, collection: Collection) -> Collection:
+    """An empty one takes the place of one that cannot be read."""
+    try:
+        collection.get(limit=1, include=["embeddings"])
+    except InternalError:
+        client.delete_collection(collection.name)
+        return create(client, collection.name, collection.metadata)
+    return collection
+
+
 def read(collection: Collection, ids: Sequence[str]) -> dict[str, Vectors]:
     found: dict[str, Vectors] = {}
-    for batch in _batches(ids):
+    for batch in batches(ids):
         records = collection.get(ids=batch, include=["embeddings"])
         found.update(zip(records["ids"], np.asarray(records["embeddings"], "f4"), strict=True))
     return found
@@ -121,7 +136,7 @@ def read(collection: Collection, ids: Sequence[str]) -> dict[str, Vectors]:
 
 def write(collection: Collection, vectors: Mapping[str, Vectors]) -> None:
     # Chroma's add leaves a record alone if its id is there already.
-    for batch in _batches(list(vectors)):
+    for batch in batches(list(vectors)):
         collection.add(batch, np.array([vectors[record] for record in batch]))
 
 
@@ -138,7 +153,7 @@ def all_ids(collection: Collection) -> list[str]:
 def keep_only(collection: Collection, ids: Several[str]) -> int:
     unwanted = [record for record in all_ids(collection) if record not in ids]
     try:
-        for batch in _batches(unwanted):
+        for batch in batches(unwanted):
             collection.delete(ids=batch)
     finally:
         # Tells other workers to put back what they still hold.
@@ -159,5 +174,5 @@ def reported(what: str = "Chroma", fix: str = "Try again when it is back.") -> I
         ) from error
 
 
-def _batches(ids: Sequence[str]) -> Iterator[list[str]]:
+def batches(ids: Sequence[str]) -> Iterator[list[str]]:
     return (list(ids[start : start + MAX_RECORDS]) for start in range(0, len(ids), MAX_RECORDS))

@@ -6,7 +6,8 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
-from ...errors import IndexUnavailableError
+from ...errors import EmbeddingError
+from .local_model import DEFAULT_MODEL
 
 Vectors = NDArray[np.float32]
 
@@ -17,6 +18,7 @@ _PROBE = "Seven grey pebbles lay quietly beside the old wall."
 class Embedder:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
+        self.is_english = getattr(embeddings, "model", None) == DEFAULT_MODEL
         self._probe: Vectors | None = None
         names = (getattr(embeddings, key, None) for key in ("model", "model_name", "model_id"))
         self.label = " ".join(
@@ -43,16 +45,16 @@ class Embedder:
     def _embed(self, run: Callable[[], Sequence[Sequence[float]]], count: int) -> Vectors:
         try:
             vectors = np.array(run(), dtype=np.float32)
-        except IndexUnavailableError:
+        except EmbeddingError:
             raise
         except Exception as error:
             # The type alone: a provider's message may quote the API key.
-            raise IndexUnavailableError(
+            raise EmbeddingError(
                 f"The embedding model ({self.label}) failed with {type(error).__name__}. "
                 "The index is unchanged; try again when the model is reachable."
             ) from error
         if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
-            raise IndexUnavailableError(
+            raise EmbeddingError(
                 f"The embedding model ({self.label}) must return one finite vector per text."
             )
         unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

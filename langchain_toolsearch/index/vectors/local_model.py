@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
-from ...errors import IndexUnavailableError
-from ...forks import new_lock
+from ...errors import EmbeddingError
+from ...forks import never_free, new_lock, repaired_in_child
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 MODEL_VARIABLE = "LANGCHAIN_TOOLSEARCH_MODEL"
@@ -74,6 +74,7 @@ class _Encoder:
         self._session = onnxruntime.InferenceSession(
             str(weights), options, providers=["CPUExecutionProvider"]
         )
+        repaired_in_child(self, never_free)
 
     def encode(self, text: str) -> list[float]:
         # A lone surrogate, which JSON can carry, would stop the tokenizer.
@@ -93,7 +94,7 @@ def _load(model: str) -> _Encoder:
     try:
         return _Encoder(_fetch(model, _TOKENIZER), _fetch(model, _WEIGHTS))
     except Exception as error:
-        raise IndexUnavailableError(
+        raise EmbeddingError(
             f"The embedding model {model!r} could not be loaded ({type(error).__name__}). "
             "Either allow access to huggingface.co; or put its files "
             f"{_TOKENIZER} and {_WEIGHTS} in a folder and set {MODEL_VARIABLE} to it; or pass "

@@ -1,18 +1,14 @@
 """The default store: a Chroma collection of the index's own, in memory."""
 
-import uuid
-import weakref
 from collections.abc import Collection as Several
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
-from chromadb.api import ServerAPI
-from chromadb.api.models.Collection import Collection
-from chromadb.config import System
-
-from ...forks import is_chroma_engine_lost, never_free, new_lock, repaired_in_child
+from ...forks import is_chroma_engine_lost, new_lock
 from . import chroma
 from .embedder import Vectors
+from .engine import Engine
+from .lesson_stores import MemoryLessons
 from .matrix import HeldVectors
 
 
@@ -21,7 +17,8 @@ class MemoryStore:
 
     def __init__(self, held: HeldVectors) -> None:
         self._held = held
-        self._engine = None if is_chroma_engine_lost() else _Engine()
+        self._engine = None if is_chroma_engine_lost() else Engine()
+        self.lessons = MemoryLessons()
         self._tidying = new_lock()
 
     def read(self, ids: Sequence[str]) -> dict[str, Vectors]:
@@ -60,7 +57,7 @@ class MemoryStore:
         if not is_due or not self._tidying.acquire(blocking=False):
             return
         try:
-            fresh = _Engine()
+            fresh = Engine()
             fresh.add(self._held.all())
             with no_change:
                 fresh.add(self._held.known(self._held.slots.keys() - fresh.ids))
@@ -68,28 +65,5 @@ class MemoryStore:
         finally:
             self._tidying.release()
 
-    def _running(self) -> "_Engine | None":
+    def _running(self) -> "Engine | None":
         return None if is_chroma_engine_lost() else self._engine
-
-
-class _Engine:
-    """Chroma frees nothing until its engine stops, so each collection has its own.
-
-    It cannot be an EphemeralClient: those share one engine, and fail if the application's
-    settings differ.
-    """
-
-    def __init__(self) -> None:
-        system = System(chroma.local_settings())
-        api = system.instance(ServerAPI)  # type: ignore[type-abstract]
-        system.start()
-        weakref.finalize(self, system.stop).atexit = False
-        model = api.create_collection(f"tools-{uuid.uuid4().hex}", configuration=chroma.GRAPH)
-        self.collection = Collection(api, model, embedding_function=None)
-        self.ids: set[str] = set()
-        repaired_in_child(self, never_free)
-
-    def add(self, vectors: Mapping[str, Vectors]) -> None:
-        with chroma.reported():
-            chroma.write(self.collection, {r: v for r, v in vectors.items() if r not in self.ids})
-        self.ids.update(vectors)

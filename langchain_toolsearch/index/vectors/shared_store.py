@@ -12,6 +12,7 @@ from ...errors import IndexUnavailableError
 from ...forks import is_chroma_engine_lost, never_free, repaired_in_child
 from . import chroma
 from .embedder import Vectors
+from .lesson_stores import SharedLessons
 from .matrix import HeldVectors
 
 
@@ -24,6 +25,7 @@ class SharedStore:
         self._client: ClientAPI | None = client
         self._identity = identity
         self._seen: object = None
+        self.lessons = SharedLessons(self._connected, self._is_lost, identity.of_lessons())
         repaired_in_child(self, SharedStore._disconnect)
 
     def read(self, ids: Sequence[str]) -> dict[str, Vectors]:

@@ -1,0 +1,93 @@
+"""Hints and lessons: requests that a tool is known to serve, and how far they may lift it."""
+
+import hashlib
+from collections.abc import Mapping
+from operator import itemgetter
+
+import numpy as np
+
+from ..catalog import Scope
+from ..documents import Document
+from ..vectors.embedder import Vectors
+from ..vectors.lessons import NEAREST, Nearest, key_of
+from ..words import without_stop_words
+
+HINT_PREFIX = "hint-"
+
+COUNTED = 3
+"""How many of a tool's examples count for one query."""
+NONE = [-1.0] * COUNTED
+
+# The nearest example closes the tool's gap to the best match by this much for each point of
+# nearness past a bar. The bar rises with the best match, so a confident one keeps its neighbours.
+_CLOSING, _LEAST_TO_CLOSE, _SHARE_TO_CLOSE, _MOST_CLOSED = 2.5, 0.3, 0.65, 0.95
+# The next examples add their support, past a bar of their own.
+_SUPPORT, _LEAST_TO_SUPPORT, _SHARE_TO_SUPPORT = 0.5, 0.25, 0.6
+# To pass the best match, the nearest must be about as near to the query as that match is.
+_PASSING, _LEAST_TO_PASS, _SHARE_TO_PASS = 0.5, 0.4, 0.9
+# The very request that was taught puts its tool first, however confident the match.
+_SAME, _SAME_BONUS = 0.97, 0.1
+
+
+def lifted(scores: Vectors, nearness: Vectors) -> Vectors:
+    """`nearness` has a row for each tool: that of its examples, the nearest first."""
+    top, first, others = float(scores.max()), nearness[:, 0], nearness[:, 1:]
+    is_same = first > _SAME
+    support = np.maximum(others - max(_LEAST_TO_SUPPORT, _SHARE_TO_SUPPORT * top), 0).sum(axis=1)
+    evidence = first + _SUPPORT * support - max(_LEAST_TO_CLOSE, _SHARE_TO_CLOSE * top)
+    closed = np.where(is_same, _MOST_CLOSED, np.clip(_CLOSING * evidence, 0, _MOST_CLOSED))
+    past = _PASSING * np.maximum(first - max(_LEAST_TO_PASS, _SHARE_TO_PASS * top), 0)
+    return np.asarray(scores + closed * (top - scores) + past + _SAME_BONUS * is_same, np.float32)
+
+
+def hint_texts(document: Document) -> dict[str, str]:
+    """What is embedded for its hints, by record."""
+    texts = [without_stop_words(hint) for hint in document.hints if hint.strip()]
+    digests = (hashlib.sha256(text.encode(errors="backslashreplace")) for text in texts)
+    return {HINT_PREFIX + d.hexdigest()[:27]: text for d, text in zip(digests, texts, strict=True)}
+
+
+class Examples:
+    """Changed only while no search runs."""
+
+    def __init__(self) -> None:
+        self.hint_vectors: dict[str, Vectors] = {}
+        """By record."""
+        self._records: dict[Document, list[str]] = {}
+        self._owners: list[Document] = []
+        self._matrix: Vectors = np.zeros((0, 0), np.float32)
+        self._by_key: dict[str, list[Document]] = {}
+
+    def update(
+        self, added: list[Document], removed: list[Document], vectors: Mapping[str, Vectors]
+    ) -> None:
+        for document in removed:
+            self._records.pop(document, None)
+            twins = self._by_key[key := key_of(document.origin)]
+            twins.remove(document)
+            if not twins:
+                del self._by_key[key]
+        for document in added:
+            self._by_key.setdefault(key_of(document.origin), []).append(document)
+            if document.hints:
+                self._records[document] = list(hint_texts(document))
+        if any(document.hints for document in added + removed):
+            known = {**self.hint_vectors, **vectors}
+            rows = [(each, record) for each, own in self._records.items() for record in own]
+            self._owners = [each for each, _ in rows]
+            self._matrix = np.array([known[record] for _, record in rows], np.float32)
+            self.hint_vectors = {r: row for (_, r), row in zip(rows, self._matrix, strict=True)}
+
+    def near(
+        self, query: Vectors, lessons: Nearest, scope: Scope | list[Document]
+    ) -> dict[Document, list[float]]:
+        """For tools in scope with an example nearby: the cosines of the nearest, padded with -1."""
+        found = [(each, cosine) for key, cosine in lessons for each in self._by_key.get(key, ())]
+        if self._owners:
+            row = np.vecdot(self._matrix, query)
+            best = np.argpartition(-row, min(NEAREST, len(row) - 1))[:NEAREST]
+            found += [(self._owners[at], float(row[at])) for at in best]
+        near: dict[Document, list[float]] = {}
+        for document, cosine in sorted(found, key=itemgetter(1), reverse=True):
+            near.setdefault(document, []).append(cosine)
+        return {each: (own + NONE)[:COUNTED] for each, own in near.items() if each in scope}
