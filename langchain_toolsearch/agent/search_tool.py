@@ -84,9 +84,8 @@ class SearchTurn:
             nothing = Found([], doubtful=False)
             lines = search_notes.listing(self._tools, server)
             lines += search_notes.outages(self._tools, "", server, nothing)
-            return "\n".join(lines) or prompts.NO_TOOLS, self._load(
-                query, server, nothing, position
-            )[2]
+            *_, report = self._load(query, server, nothing, position)
+            return "\n".join(lines) or prompts.NO_TOOLS, report
         found = self._find(query, max_results, server)
         bindings, kept, report = self._load(query, server, found, position)
         lines = self._reply(query, server, found, bindings, kept)

@@ -32,7 +32,7 @@ _NAME_SEPARATOR = re.compile(r"[\s,;|`'\"()\[\]]+")
 # How Claude Code's models ask for tools by name.
 _SELECT = re.compile(r"\s*select:", re.IGNORECASE)
 # How other clients join a server's name and a tool's.
-_JOINED = re.compile(r"(?:mcp__)?(.+?)(?:__|[.:])(.+)")
+_JOINED = re.compile(r"(?:mcp__)?(.+?)(?:__|[.:])(.+)", re.DOTALL)
 _IDENTIFIER = re.compile(r"\w[_./-]\w|[a-z][A-Z]")
 
 
