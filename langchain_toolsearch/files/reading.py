@@ -59,8 +59,9 @@ def parse_json(text: str, path: object) -> list[Any]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         result: dict[str, Any] = {}
         for key, value in pairs:
-            if result.setdefault(key, value) != value:
+            if key in result and result[key] != value:
                 raise ConfigError(f"{path} has the key {key!r} twice in one object. Keep one.")
+            result[key] = value
         return result
 
     text = _TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text))

@@ -46,3 +46,8 @@ def test_bad_files_name_the_cause(tmp_path, content, message):
 def test_a_case_where_nothing_should_match(tmp_path, text):
     (tmp_path / "cases").write_text(text)
     assert read_cases(tmp_path / "cases") == [("hi", [])]
+
+
+def test_nan_is_not_taken_for_a_repeated_key(tmp_path):
+    (tmp_path / "cases").write_text('{"query": "hi", "relevant": "a", "score": NaN}')
+    assert read_cases(tmp_path / "cases") == [("hi", ["a"])]

@@ -25,11 +25,12 @@ def place(request, tmp_path):
 
 def test_a_lesson_helps_similar_requests_lasts_and_is_undone(place):
     index, other = ToolIndex(everyday(), **place), ToolIndex(everyday(), **place)
-    before = found(index, SIMILAR)
+    allow = {"allow": lambda tool: tool.name != "open_ticket"}
+    before, hidden = found(index, SIMILAR), found(index, REQUEST, **allow)
     index.learn(REQUEST, "open_ticket")
     index.learn("frobnicate", "run_sql")
     assert found(index, SIMILAR)[0] == "open_ticket" != before[0]
-    assert "open_ticket" not in found(index, REQUEST, allow=lambda t: t.name != "open_ticket")
+    assert found(index, REQUEST, **allow) == hidden
     assert (found(other, SIMILAR)[0] == "open_ticket") == ("client" in place)
     index.prune()
     assert (found(ToolIndex(everyday(), **place), SIMILAR)[0] == "open_ticket") == bool(place)

@@ -14,7 +14,7 @@ import pytest
 from langchain_toolsearch import MCPServers
 from langchain_toolsearch.mcp import framing
 
-from ..servers import connections, eventually, named, names, reached, run
+from ..servers import Callbacks, connections, eventually, named, names, reached, run
 
 RESULT = '"result": {"content": [{"type": "text", "text": "%s"}]}'
 
@@ -133,6 +133,10 @@ def test_a_launchers_child_serves_and_is_not_left(raw):
 
 
 def test_an_answer_just_before_the_exit_is_not_lost(raw):
-    server = raw("s", ["last"], dies_after="tools/call")
-    with MCPServers(connections(server)) as servers:
+    async def slowly(message, context):
+        await asyncio.sleep(0.5)
+
+    notice = {"method": "notifications/message", "params": {"level": "info", "data": "done"}}
+    server = raw("s", ["last"], dies_after="tools/call", notices=[notice])
+    with MCPServers(connections(server), callbacks=Callbacks(on_logging_message=slowly)) as servers:
         assert run(servers.tools[0]).status == "success"
