@@ -13,16 +13,11 @@ from ..text import spaced
 from ..tools.valid_names import RESERVED, is_valid, with_digest
 from .documents import Document
 from .language import Language, language_of
-from .words import STOP_WORDS
+from .words import ACTIONS, STOP_WORDS
 
 Allow = Callable[[BaseTool], bool]
 _Groups = dict[str, dict[Document, None]]
 
-# Verbs that start the names of tools in any field, and so say nothing of a topic.
-_ACTIONS = frozenset(
-    {"add", "check", "create", "delete", "fetch", "find", "get", "list", "query", "read"}
-    | {"remove", "retrieve", "run", "search", "send", "set", "tool", "update", "write"}
-)
 # Topics are offered to a user if one of their samples is allowed. These bound the calls of
 # `allow` in a graph step, however large the catalog.
 _TOPIC_CANDIDATES = 40
@@ -168,7 +163,7 @@ class Catalog:
         # Most names are a verb and then the topic.
         words = spaced(document.name).split()
         for word in words[1:] + words[:1]:
-            is_topic = word not in _ACTIONS and word not in STOP_WORDS and not word.isdigit()
+            is_topic = word not in ACTIONS and word not in STOP_WORDS and not word.isdigit()
             if is_topic and (len(word) > 3 or word == words[0]):
                 yield self._by_topic, word
                 return

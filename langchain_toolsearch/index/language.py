@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .words import STOP_WORDS
+from .words import ACTIONS, STOP_WORDS
 
 _SAMPLES, _START = 100, 200
 # A character of these says as much as about three letters.
@@ -13,7 +13,7 @@ _DENSE = ("CJK", "HANGUL")
 _KANA = ("HIRAGANA", "KATAKANA")
 _ONE_LANGUAGE = {"CJK": "Chinese", "HANGUL": "Korean", "THAI": "Thai", "GREEK": "Greek"}
 # Without those that are also common in other languages.
-_ENGLISH = STOP_WORDS - {*"a i s t d m me do so as am is of to was will also for her".split()}  # noqa: SIM905
+_ENGLISH = (STOP_WORDS | ACTIONS) - {*"a i s t d m me do so as am is was will also her".split()}  # noqa: SIM905
 
 
 class Language(NamedTuple):
@@ -42,7 +42,7 @@ def language_of(descriptions: Sequence[str]) -> Language:
     if script == "LATIN":
         words = text.casefold().split()
         is_terse = text.isascii() and len(words) <= 4 * len(samples)
-        is_english = is_terse or sum(word in _ENGLISH for word in words) >= len(words) / 25
+        is_english = is_terse or sum(word in _ENGLISH for word in words) >= len(words) / 16
         return Language(script, "English" if is_english else None)
     kana = sum(unicodedata.name(letter, "").startswith(_KANA) for letter in text)
     return Language(script, "Japanese" if kana > len(text) / 10 else _ONE_LANGUAGE.get(script))

@@ -21,6 +21,11 @@ STOP_WORDS = frozenset(
     what which who whom whose how why when where s t d ll m re ve please
     """.split()  # noqa: SIM905
 )
+# Verbs that start the names of tools in any field, and so say nothing of a topic.
+ACTIONS = frozenset(
+    {"add", "check", "create", "delete", "fetch", "find", "get", "list", "query", "read"}
+    | {"remove", "retrieve", "run", "search", "send", "set", "tool", "update", "write"}
+)
 # Greetings, thanks and their padding. Beside any other word they count as usual.
 _SMALL_TALK = frozenset(
     """

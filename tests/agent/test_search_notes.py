@@ -176,6 +176,7 @@ def test_the_search_tool_names_its_language_and_takes_a_description(index):
     ("text", "name"),
     [
         ("List files", "English"),
+        ("Get current time in a specific timezone", "English"),
         ("Envía un correo electrónico a un destinatario", None),
         ("Eine Datei lesen und ihren Inhalt zeigen", None),
         ("查询城市的天气 (API)", "Chinese"),
