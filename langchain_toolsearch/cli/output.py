@@ -58,8 +58,10 @@ def _encodable(text: str) -> str:
 
 
 class NoteHandler(logging.Handler):
-    """Shows tools that were left out. The commands report clashes and failures themselves."""
+    """Shows what was left out or unused. The commands report clashes and failures themselves."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == "langchain_toolsearch.mcp.listing":
+        if record.name.startswith(
+            ("langchain_toolsearch.mcp.listing", "langchain_toolsearch.index")
+        ):
             note(f"warning: {record.getMessage()}")
