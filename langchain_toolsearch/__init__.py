@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .agent.graph import create_search_agent as create_search_agent
+    from .agent.middleware.deep import DeepToolIndexMiddleware as DeepToolIndexMiddleware
     from .agent.middleware.hooks import ToolIndexMiddleware as ToolIndexMiddleware
     from .agent.model_node import SearchModelNode as SearchModelNode
     from .agent.node import ToolSearchNode as ToolSearchNode
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Case": "evaluation",
     "ConfigError": "errors",
+    "DeepToolIndexMiddleware": "agent.middleware.deep",
     "Document": "index.documents",
     "Evaluation": "evaluation",
     "Hit": "index.tool_index",
@@ -61,7 +63,7 @@ _MODULES = {
 
 if not TYPE_CHECKING:
     # `import *` must work without the extra.
-    __all__ = [name for name in _MODULES if name != "ToolIndexMiddleware"]
+    __all__ = [name for name in _MODULES if not name.endswith("Middleware")]
 
 
 def __getattr__(name: str) -> Any:

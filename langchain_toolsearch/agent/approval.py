@@ -15,6 +15,7 @@ from langgraph.types import interrupt
 from pydantic import Field, create_model
 from typing_extensions import TypedDict
 
+from ..waiting import in_thread
 from . import prompts
 from .calls import Call
 from .checkpointed import first_task
@@ -90,7 +91,11 @@ class Review:
         return self._settle(self._plan(is_async=False).result() if self._may_ask else None)
 
     async def arun(self) -> list[Verdict]:
-        return self._settle(await self._plan(is_async=True) if self._may_ask else None)
+        plan = await self._plan(is_async=True) if self._may_ask else None
+        if plan and plan["asked"]:
+            # Resolving an edit may have to wait for `allow`.
+            return await in_thread(lambda: self._settle(plan))
+        return self._settle(None)
 
     def _plan(self, *, is_async: bool) -> Any:
         in_the_node = copy_context()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import tools_condition
@@ -26,6 +27,7 @@ def create_search_agent(
     state_schema: type[Any] = SearchState,
     context_schema: type[Any] | None = None,
     store: BaseStore | None = None,
+    name: str | None = None,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build an agent that searches for its tools.
 
@@ -37,15 +39,19 @@ def create_search_agent(
         state_schema: A schema with `messages` and `loaded_tools`.
         context_schema: The type of `runtime.context`.
         store: Becomes `runtime.store`.
+        name: Names the graph and its replies, as a supervisor needs.
     """
     tool_search = as_search(search)
-    model_node = SearchModelNode(model, tool_search, system_prompt=system_prompt)
+    model_node = SearchModelNode(model, tool_search, system_prompt=system_prompt, author=name)
 
     def after_tools(state: Any) -> str:
         messages = field_of(state, "messages")
         message, tools = last_ai_message(messages), ThreadTools(tool_search, state, get_runtime())
         calls = tools.resolve(tools.unwrap(message.tool_calls if message else []))
         return END if returns_directly(calls, messages) else "model"
+
+    async def aafter_tools(state: Any) -> str:
+        return await tool_search.off_the_loop(lambda: after_tools(state))
 
     builder = StateGraph(state_schema, context_schema=context_schema)
     if KEY not in builder.channels:
@@ -56,5 +62,8 @@ def create_search_agent(
     builder.add_node("tools", ToolSearchNode(tool_search))
     builder.add_edge(START, "model")
     builder.add_conditional_edges("model", tools_condition)
-    builder.add_conditional_edges("tools", after_tools, ["model", END])
-    return builder.compile(checkpointer=checkpointer, store=store)
+    builder.add_conditional_edges(
+        "tools", RunnableLambda(after_tools, aafter_tools), ["model", END]
+    )
+    graph = builder.compile(checkpointer=checkpointer, store=store, name=name)
+    return graph.with_config(metadata={"lc_agent_name": name}) if name else graph

@@ -20,11 +20,11 @@ def learn_from(
     """`outputs` are the messages and commands that the call gave."""
     if not tools.search.learn or not call.binding or not _succeeded(call, outputs, key):
         return
-    index, tool = tools.search.index, call.binding.source
+    catalog, tool = tools.view.catalog, call.binding.source
     queries = _queries(tools, call.name, convert_to_messages(field_of(state, key)))
     # A query of names alone finds its tools without help.
-    if lessons := [(q, origin(tool)) for q in queries if not index.catalog.names_asked(q)]:
-        index.teacher.soon(lessons)
+    if lessons := [(q, origin(tool)) for q in queries if not catalog.names_asked(q)]:
+        tools.search.index.teacher.soon(lessons)
 
 
 def _succeeded(call: Call, outputs: Sequence[Any], key: str) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -9,11 +10,11 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, conver
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import get_runtime
 
-from .loading.base import Rendering
 from .loading.choice import target_of
-from .request import awith_prefetch, kept, rendered, with_prefetch
+from .nesting import carrying
+from .request import aprepared, kept, rendered, with_prefetch
 from .searchable import Searchable, as_search
-from .state import KEY, field_of, updated
+from .state import KEY, field_of
 from .thread_tools import ThreadTools
 
 Model = BaseChatModel | Runnable[Any, Any] | Callable[[Any, Any], Any]
@@ -28,6 +29,7 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
         search: A `ToolSearch`, a `ToolIndex` or a list of tools: the one that the tool node has.
         system_prompt: Put before the messages of every request. It may be such a function too.
         messages_key: Where the state holds the messages.
+        author: Becomes the `name` of each reply, by which agents tell their messages apart.
     """
 
     def __init__(
@@ -37,30 +39,29 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
         *,
         system_prompt: Prompt = None,
         messages_key: str = "messages",
+        author: str | None = None,
     ) -> None:
         self.name = "model"
         self.search = as_search(search)
         self._model = model if _is_function(model) else _checked(model)
         self._prompt = system_prompt
         self._key = messages_key
+        self._author = author
 
     def invoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         model, prompt = (_now(each, input) for each in (self._model, self._prompt))
-        messages = self._messages(input)
-        tools = with_prefetch(ThreadTools(self.search, input, get_runtime()), messages)
-        bound, sent, rendering = self._request(model, prompt, tools, messages)
-        return self._update(input, tools, bound.invoke(sent, config), rendering)
+        bound, sent, finish = self._request(model, prompt, input)
+        return finish(bound.invoke(sent, config))
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         model, prompt = await _anow(self._model, input), await _anow(self._prompt, input)
-        messages = self._messages(input)
-        tools = await awith_prefetch(ThreadTools(self.search, input, get_runtime()), messages)
-        bound, sent, rendering = self._request(model, prompt, tools, messages)
-        return self._update(input, tools, await bound.ainvoke(sent, config), rendering)
+        request = partial(self._request, model, prompt, input)
+        bound, sent, finish = await aprepared(self.search, request)
+        return finish(await bound.ainvoke(sent, config))
 
     def _messages(self, state: Any) -> list[AnyMessage]:
         if (given := field_of(state, self._key)) is None:
@@ -69,17 +70,22 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
         return messages
 
     def _request(
-        self, model: Any, prompt: Any, tools: ThreadTools, messages: list[AnyMessage]
-    ) -> tuple[Runnable[Any, Any], list[AnyMessage], Rendering]:
+        self, model: Any, prompt: Any, state: Any
+    ) -> tuple[Runnable[Any, Any], list[AnyMessage], Callable[[AIMessage], dict[str, Any]]]:
+        """The bound model, its messages, and what makes a state update of its reply."""
+        messages = self._messages(state)
+        tools = ThreadTools.for_request(self.search, state, messages, get_runtime())
+        tools = with_prefetch(tools, messages)
         target = target_of(_checked(model), self.search.chosen_way)
         rendering = rendered(tools.offer(), messages, target)
         system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
-        return model.bind_tools(rendering.tools), [*system, *rendering.messages], rendering
 
-    def _update(
-        self, state: Any, tools: ThreadTools, reply: AIMessage, rendering: Rendering
-    ) -> dict[str, Any]:
-        return {self._key: [kept(reply, rendering)], KEY: updated(state, tools.record())}
+        def finish(reply: AIMessage) -> dict[str, Any]:
+            loaded = tools.record()
+            reply = reply.model_copy(update={"name": self._author}) if self._author else reply
+            return {self._key: [carrying(kept(reply, rendering), loaded)], KEY: loaded}
+
+        return model.bind_tools(rendering.tools), [*system, *rendering.messages], finish
 
 
 def _is_function(value: object) -> bool:

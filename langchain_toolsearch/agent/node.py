@@ -20,6 +20,7 @@ from .checkpointed import Job, arun_all, run_all
 from .instructions import with_instructions
 from .learning import learn_from
 from .loading.choice import media_of_author
+from .nesting import CARRIED, carrying
 from .search_tool import SearchTurn
 from .searchable import Searchable, ToolSearch, as_search
 from .spent_answers import aanswer_used_once, answer_used_once
@@ -52,7 +53,8 @@ class ToolSearchNode(Runnable[Any, Any]):
             return step.finish(step.run(config))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        step, config = _Step(self.search, input, self._options), ensure_config(config)
+        step = await self.search.off_the_loop(lambda: _Step(self.search, input, self._options))
+        config = ensure_config(config)
         async with aanswer_used_once():
             step.prepare(await step.review.arun())
             return step.finish(await step.arun(config))
@@ -113,6 +115,9 @@ class _Step:
         for outcome in outcomes:
             loaded = merge_loaded(loaded, outcome["loaded"])
         results = [part for part in parts if not isinstance(part, Command)]
+        if CARRIED not in self._message.response_metadata:
+            # With `tools_for`, the model's messages are not ours to add to.
+            results = [carrying(m, loaded) if isinstance(m, ToolMessage) else m for m in results]
         update = {self._key: [*self._edited(), *results], KEY: loaded}
         commands = _with_one_handoff([part for part in parts if isinstance(part, Command)])
         return [Command(update=update), *commands] if commands else update

@@ -1,17 +1,19 @@
 """The options of one agent's tool search."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Literal, TypeVar
 
 from langchain_core.tools import BaseTool
 
 from ..index.documents import Document, ToolLike, as_tool, same_tool
+from ..index.lookup import Lookup
 from ..index.strategies.regex import RegexStrategy
 from ..index.tool_index import ToolIndex
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.results import MAX_RESULT
+from ..waiting import in_thread
 from .loading.choice import BIND, NAMED
 
 logger = logging.getLogger(__name__)
@@ -19,8 +21,10 @@ logger = logging.getLogger(__name__)
 MAX_BOUND = 128
 _LEAST_RESULT = 200
 
-Policy = Callable[[BaseTool, Any], bool]
+Policy = Callable[[BaseTool, Any], bool | Awaitable[bool]]
 """A question about a tool, asked with LangGraph's runtime."""
+
+_T = TypeVar("_T")
 
 
 class Options:
@@ -72,9 +76,18 @@ class Options:
         self._held_back: set[str] = set()
         self.always = self._checked_always(always)
 
-    def always_in_index(self, key: str) -> tuple[Document | None, Sequence[str]]:
+    @property
+    def may_wait(self) -> bool:
+        """Whether a step may have to wait for the application's functions, or a user's servers."""
+        return bool(self.allow or self.needs_approval or self.index.personal_servers)
+
+    async def off_the_loop(self, work: Callable[[], _T]) -> _T:
+        """For an async graph: do work that builds or asks a thread's tools."""
+        return await in_thread(work) if self.may_wait else work()
+
+    def always_in_index(self, key: str, catalog: Lookup) -> tuple[Document | None, Sequence[str]]:
         """The tool that an entry of `always` means now, or else those that it could mean."""
-        documents = self.index.catalog.find(key)
+        documents = catalog.find(key)
         if len(documents) > 1:
             choices = [document.name for document in documents]
         elif documents and documents[0].rivals and key == documents[0].name:
@@ -123,8 +136,10 @@ class Options:
 
     def _require(self, name: str) -> None:
         if name in self.index:
-            self.always_in_index(name)
-        elif self.index.awaited:
+            self.always_in_index(name, self.index.catalog)
+        elif any(name.startswith(f"{server}/") for server in self.index.personal_servers):
+            return
+        elif self.index.awaited or self.index.personal_servers:
             logger.warning("always= names %r, which no server has listed yet.", name)
         else:
             raise ValueError(

@@ -34,6 +34,9 @@ NO_SUCH_NAME = "No tool named {names} was found."
 READY = "Already loaded and ready to call: {names}."
 DOWN = "This server is down now, so its tools cannot be used yet: {names}."
 SOME_DOWN = "A server is down now, so some tools cannot be found yet."
+SIGN_IN = "Ask the user to sign in again to this server, whose tools need that: {names}."
+SOME_SIGN_IN = "Ask the user to sign in again to their servers. Some tools need that."
+NOT_RUN = "{name} did not run."
 NO_TOOLS = "There are no tools to list."
 NO_ROOM = "No room to load {names} now. Call {search} again for one of them, alone in its turn."
 TOO_LARGE = "{names} cannot be loaded: the definition is over this agent's token limit."
@@ -46,6 +49,10 @@ GONE = "{name} is no longer available, so it did not run. Call {search} to find 
 CHANGED = (
     "{name} now means a different tool than before, so it did not run. "
     "Call {search} to search again."
+)
+MAY_HAVE_CHANGED = (
+    "It is not certain which server's tool {name} meant, so it did not run. "
+    "Call {search} to find the right one."
 )
 NOT_APPROVED = "{name} needs approval, which was not asked for, so it did not run. Call it again."
 NOT_AS_APPROVED = (

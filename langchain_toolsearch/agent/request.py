@@ -1,18 +1,22 @@
 """One call of the model: what it is offered, and what is kept of its reply."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
-from langchain_core.runnables.config import ensure_config, run_in_executor
+from langchain_core.runnables.config import run_in_executor
 
 from ..tools.results import without_media
 from .calls import with_unreadable_calls
 from .loading.base import Offer, Rendering
 from .loading.choice import Target
 from .loading.growing import NOTE
+from .nesting import node_path
+from .options import Options
 from .prefetch import prefetched, query_in
 from .thread_tools import ThreadTools
+
+_T = TypeVar("_T")
 
 
 def with_prefetch(tools: ThreadTools, messages: Sequence[BaseMessage]) -> ThreadTools:
@@ -21,16 +25,17 @@ def with_prefetch(tools: ThreadTools, messages: Sequence[BaseMessage]) -> Thread
     return tools.after(update) if update else tools
 
 
-async def awith_prefetch(tools: ThreadTools, messages: Sequence[BaseMessage]) -> ThreadTools:
-    if not tools.search.prefetch:
-        return tools
-    return await run_in_executor(None, with_prefetch, tools, messages)
+async def aprepared(search: Options, prepare: Callable[[], _T]) -> _T:
+    """For an async graph: do the work before a request, which may be a search."""
+    if search.prefetch and not search.may_wait:
+        return await run_in_executor(None, prepare)
+    return await search.off_the_loop(prepare)
 
 
 def rendered(offer: Offer, messages: Sequence[AnyMessage], target: Target) -> Rendering:
     if (media := target.media) is not None:
         messages = [without_media(m, media) if isinstance(m, ToolMessage) else m for m in messages]
-    return target.way.render(offer, messages, target.reader(_agent()))
+    return target.way.render(offer, messages, target.reader("/".join(node_path())))
 
 
 def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:
@@ -40,10 +45,3 @@ def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()
         return reply
     metadata: dict[str, Any] = reply.response_metadata | {NOTE: rendering.note}
     return reply.model_copy(update={"response_metadata": metadata})
-
-
-def _agent() -> str:
-    """The names of the nodes down to this one, which a restart does not change."""
-    namespace = ensure_config().get("configurable", {}).get("checkpoint_ns", "")
-    nodes = (part.partition(":")[0] for part in namespace.split("|"))
-    return "/".join(node for node in nodes if not node.isdigit())

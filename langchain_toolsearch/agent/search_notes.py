@@ -1,10 +1,9 @@
 """What a search tells the model besides the tools that it loads. All of it keeps to `allow`."""
 
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Mapping, Sequence
 
-from ..index.catalog import Scope, is_selection
 from ..index.finding import Found
+from ..index.lookup import is_selection
 from ..index.strategies.regex import RegexStrategy
 from ..index.words import stems
 from ..tools.origins import origin
@@ -16,43 +15,45 @@ MAX_LISTED = 50
 
 def visible_servers(tools: ThreadTools) -> list[str]:
     """With those that are down, unless `allow` might hide them: it cannot be asked with no tool."""
-    index = tools.search.index
-    servers = [each for each in index.servers if index.has_server(each, allow=tools.policy)]
-    return sorted({*servers, *(() if tools.policy else index.down)})
+    absent = () if tools.policy else (*tools.view.down, *tools.view.signed_out)
+    return sorted({*tools.servers(tools.policy), *absent})
 
 
 def listing(tools: ThreadTools, server: str | None) -> list[str]:
     """The servers, and the tools that have none; or else one server's tools."""
     servers = [] if server else visible_servers(tools)
-    catalog = tools.search.index.catalog
-    scope = Scope(catalog, None, tools.policy)
-    documents = (d for d in catalog.by_name.values() if d.origin.server == server and d in scope)
-    names = [tools.binding_for(each.tool).name for each in islice(documents, MAX_LISTED + 1)]
-    return prompts.listing(servers, names, MAX_LISTED)
+    some = tools.search.index.some_tools(server, tools.view.catalog, tools.policy, MAX_LISTED + 1)
+    return prompts.listing(servers, [tools.binding_for(tool).name for tool in some], MAX_LISTED)
 
 
 def outages(tools: ThreadTools, query: str, server: str | None, found: Found) -> list[str]:
-    """On the servers that are down and may have what is wanted."""
-    index, words = tools.search.index, set(stems(query))
-    of_hits = {origin(hit.tool).server for hit in found.hits}
+    """On the servers that are down and may have what is wanted, and those that need a sign-in."""
+    words, of_hits = set(stems(query)), {origin(hit.tool).server for hit in found.hits}
 
     def matters(name: str) -> bool:
         if server:
             return name == server
         is_named = bool(words & set(stems(name)))
-        return is_named or name in of_hits or (found.doubtful and not index.has_server(name))
+        return is_named or name in of_hits or (found.doubtful and not tools.has_server(name))
 
-    down = sorted(filter(matters, index.down))
-    named = [n for n in down if not tools.policy or index.has_server(n, allow=tools.policy)]
-    lines = [prompts.say(prompts.DOWN, *named[:MAX_LISTED])] if named else []
-    # It does not depend on the query's words, so that nobody can guess at hidden names.
-    is_unnamed = tools.policy and found.doubtful and not all(map(index.has_server, index.down))
-    return lines or ([prompts.SOME_DOWN] if is_unnamed else [])
+    def told(names: Iterable[str], template: str) -> list[str]:
+        named = sorted(n for n in names if not tools.policy or tools.has_server(n, tools.policy))
+        return [prompts.say(template, *named[:MAX_LISTED])] if named else []
+
+    def unnamed(names: Sequence[str], line: str) -> list[str]:
+        # It does not depend on the query's words, so that nobody can guess at hidden names.
+        is_due = tools.policy and found.doubtful and not all(map(tools.has_server, names))
+        return [line] if is_due else []
+
+    _, down, signed_out = tools.view
+    lines = told(filter(matters, down), prompts.DOWN) or unnamed(down, prompts.SOME_DOWN)
+    signed_out = [name for name in signed_out if server in (None, name)]
+    return lines + (told(signed_out, prompts.SIGN_IN) or unnamed(signed_out, prompts.SOME_SIGN_IN))
 
 
 def absent_names(query: str, tools: ThreadTools, found: Found, own: Sequence[str]) -> list[str]:
     """Of a list of names, those that no hit has."""
-    catalog, hit = tools.search.index.catalog, {each.tool.name for each in found.hits}
+    catalog, hit = tools.view.catalog, {each.tool.name for each in found.hits}
     if isinstance(tools.search.index.strategy, RegexStrategy):
         return []
     asked = [name for name in catalog.names_asked(query) if name not in own]

@@ -15,6 +15,7 @@ from ..index.finding import Found, find, server_meant
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
+from ..waiting import in_thread
 from . import prompts, search_notes
 from .calls import Call
 from .instructions import untold
@@ -63,6 +64,7 @@ class SearchTurn:
             description="Find and load tools.",
             args_schema=_Arguments,
             func=self._search,
+            coroutine=self._asearch if self._tools.search.may_wait else None,
             response_format="content_and_artifact",
             handle_tool_error=True,
         )
@@ -74,6 +76,9 @@ class SearchTurn:
 
     def _position(self, call_id: str | None) -> int:
         return self._searches.index(call_id) if call_id in self._searches else 0
+
+    async def _asearch(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
+        return await in_thread(lambda: self._search(**arguments))
 
     def _search(
         self, query: str, max_results: int, server: str | None, tool_call_id: str
@@ -93,8 +98,7 @@ class SearchTurn:
 
     def prefetch(self, query: str, count: int) -> list[Binding]:
         """The tools to load for a user's message. A weak match is left to the model to ask for."""
-        index, policy = self._tools.search.index, self._tools.policy
-        found = find(index, query, count, None, policy, fall_back=True, all_named=False)
+        found = self._found_for(query, count, None, all_named=False)
         found = replace(found, hits=[]) if found.doubtful else found
         return self._load(query, None, found, 0, prefetch=True)[1]
 
@@ -127,11 +131,11 @@ class SearchTurn:
         return bindings, kept, report
 
     def _server(self, given: str | None) -> str | None:
-        tools, index = self._tools, self._tools.search.index
+        tools, view = self._tools, self._tools.view
         # Small models make up a server when there is none to choose.
-        if not given or given == "*" or not (index.catalog.by_server or index.down):
+        if not given or given == "*" or not (tools.servers() or view.down or view.signed_out):
             return None
-        if index.has_server(given, allow=tools.policy):
+        if tools.has_server(given, tools.policy):
             return given
         if meant := server_meant(given, search_notes.visible_servers(tools)):
             return meant
@@ -140,14 +144,17 @@ class SearchTurn:
         raise ToolException("\n".join([unknown, *outages]))
 
     def _find(self, query: str, max_results: int, server: str | None) -> Found:
-        tools, index = self._tools, self._tools.search.index
         if not query.strip():
             raise ToolException(prompts.EMPTY_QUERY)
         try:
-            k = max(min(max_results, tools.max_loaded), 1)
-            return find(index, query, k, server, tools.policy, fall_back=True)
+            return self._found_for(query, max(min(max_results, self._tools.max_loaded), 1), server)
         except QueryError as error:
             raise ToolException(str(error)) from error
+
+    def _found_for(self, query: str, k: int, server: str | None, all_named: bool = True) -> Found:
+        tools = self._tools
+        options: dict[str, Any] = {"all_named": all_named, "catalog": tools.view.catalog}
+        return find(tools.search.index, query, k, server, tools.policy, fall_back=True, **options)
 
     def _instructions(self, kept: list[Binding], position: int) -> list[str]:
         """Those that neither the history nor an earlier search of this turn gives."""
@@ -200,7 +207,7 @@ class SearchTurn:
             lines.append(prompts.nothing_found(index.strategy.hint, server))
         lines += self._loaded(bindings, kept)
         if found.in_other_script:
-            lines.append(prompts.other_script(index.catalog.language.name))
+            lines.append(prompts.other_script(tools.view.catalog.language.name))
         return lines + ([prompts.DOUBTFUL] if bindings and found.doubtful else [])
 
     def _loaded(self, bindings: list[Binding], kept: list[Binding]) -> list[str]:

@@ -8,9 +8,10 @@ from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
 from ..index.tool_index import ToolIndex
+from ..waiting import in_thread
 from .options import Options
 from .request import with_prefetch
-from .state import field_of, updated, write_loaded
+from .state import field_of, read_loaded, write_loaded
 from .thread_tools import ThreadTools
 
 
@@ -24,6 +25,7 @@ class ToolSearch(Options):
         max_tokens: The most tokens, estimated, that their definitions may add up to.
         allow: `allow(tool, runtime)`. False hides the tool from search, binding and calling.
         needs_approval: `needs_approval(tool, runtime)`. True pauses its calls for a person.
+            Both may be async.
         loading: How found tools reach the model. "auto" picks the best way for the model in use.
             "bind" adds them to the request's tools. "dispatch" gives their schemas as text, and
             calls go through `call_tool`.
@@ -39,18 +41,22 @@ class ToolSearch(Options):
         Call it in the node that calls the model, where it also records what was offered. It
         cannot see the model, so "auto" means "bind" here. `SearchModelNode` can.
         """
-        tools = ThreadTools(self, state, runtime)
+        messages = field_of(state, "messages")
+        tools = ThreadTools.for_request(self, state, messages or (), runtime)
         if self.prefetch:
-            messages = field_of(state, "messages")
             if messages is None or not self.plain_way.binds_loaded:
                 raise ValueError(
                     'With tools_for, prefetch needs a "messages" key and tools that are bound. '
                     "Call the model through SearchModelNode."
                 )
             tools = with_prefetch(tools, convert_to_messages(messages))
-        if tools.is_offer_new:
-            write_loaded(updated(state, tools.record()))
+        if (loaded := tools.record()) != read_loaded(state):
+            write_loaded(loaded)
         return self.plain_way.plain(tools.offer())
+
+    async def atools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
+        """`tools_for`, for an async node."""
+        return await in_thread(lambda: self.tools_for(state, runtime))
 
 
 Searchable = ToolSearch | ToolIndex | Iterable[ToolLike]

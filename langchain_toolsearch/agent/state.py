@@ -32,15 +32,40 @@ class Entry(TypedDict):
 
 
 def merge_loaded(current: dict[str, Any] | None, update: dict[str, Any] | None) -> dict[str, Any]:
-    """The reducer. An update has the shape of the state, since a subgraph returns all of it."""
+    """The reducer. An update has the shape of the state, since a subgraph returns all of it.
+
+    Agents that share the key take turns. What the others have loaded is parked meanwhile.
+    """
     current, update = _readable(current), _readable(update)
-    merged = current | update
-    if not merged:
+    if not current and not update:
         return {}
+    agent: Any = update.get("agent", current.get("agent"))
+    parked = _latest(current.get("parked", {}), update.get("parked", {}))
+    if current.get("agent", agent) != agent:
+        parked = _latest(parked, {current["agent"]: own_part(current)})
+        current = parked.get(agent, {})
+    merged = own_part(current | update)
+    if others := {name: each for name, each in parked.items() if name != agent}:
+        merged["parked"] = others
     entries = {each["name"]: each for each in [*current.get("tools", ()), *update.get("tools", ())]}
     merged["tools"] = within(list(entries.values()), merged["max_loaded"], merged["max_tokens"])
     merged["always"] = current.get("always", {}) | update.get("always", {})
     return merged
+
+
+def own_part(loaded: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in loaded.items() if key != "parked"}
+
+
+def last_turn(loaded: dict[str, Any]) -> int:
+    return max((entry["used"] for entry in loaded.get("tools", ())), default=0)
+
+
+def _latest(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """By agent. Subgraphs that ran side by side each return a stale copy of the others."""
+    return old | {
+        a: each for a, each in new.items() if last_turn(each) >= last_turn(old.get(a, {}))
+    }
 
 
 def within(entries: list[Entry], max_loaded: int, max_tokens: int | None) -> list[Entry]:
@@ -80,11 +105,6 @@ def read_loaded(state: object) -> dict[str, Any]:
     if loaded is ... and _node_writer():
         raise ValueError(_MISSING_KEY)
     return {} if loaded is ... else _readable(loaded)
-
-
-def updated(state: object, update: dict[str, Any]) -> dict[str, Any]:
-    """The whole new value, which is right even for a schema that bypasses the reducer."""
-    return merge_loaded(read_loaded(state), update)
 
 
 def write_loaded(value: dict[str, Any]) -> None:

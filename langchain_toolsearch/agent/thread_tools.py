@@ -1,11 +1,10 @@
 """One thread's tools at one step: what is bound, and what a call may run."""
 
 import copy
-import inspect
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
@@ -13,13 +12,15 @@ from langchain_core.tools import BaseTool
 from ..index.catalog import Allow
 from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
+from ..waiting import settled
 from . import prompts
 from .calls import Call
 from .loading.base import Offer
 from .loading.choice import BIND
+from .nesting import loaded_by_this_agent
 from .options import MAX_BOUND, Options, Policy
 from .placeholders import placeholder
-from .state import FORMAT, KEY, Entry, merge_loaded, read_loaded, within
+from .state import FORMAT, KEY, Entry, last_turn, merge_loaded, read_loaded, within
 
 MAX_TOPICS = 10
 
@@ -47,16 +48,27 @@ class ThreadTools:
         self.others = others
         self._shared = shared
         self._runtime = runtime
-        self._prefetched: list[Entry] = []
-        self._documents = search.index.catalog.by_name
-        self._state = read_loaded(state)
+        self._answers: dict[tuple[str, int], tuple[BaseTool, bool]] = {}
+        self.view = search.index.view(runtime)
+        self._documents = self.view.catalog.by_name
+        self._read(read_loaded(state))
+
+    @classmethod
+    def for_request(
+        cls, search: Options, state: object, messages: Sequence[Any], runtime: Any, *names: Any
+    ) -> Self:
+        """For the node that calls the model. The tool node goes on with whoever did so last."""
+        return cls(search, {KEY: loaded_by_this_agent(search, state, messages)}, runtime, *names)
+
+    def _read(self, loaded: dict[str, Any]) -> None:
+        search, others, self._state = self.search, self.others, loaded
         self._entries: dict[str, Entry] = {e["name"]: e for e in self._state.get("tools", ())}
-        self._turn = 1 + max((entry["used"] for entry in self._entries.values()), default=0)
+        self._turn = 1 + last_turn(loaded)
         self._refusals: dict[str, str] = {}
         self._changed: set[str] = set()
         self._always_sources: dict[str, BaseTool] = {}
         self.always: dict[str, Binding] = {}
-        self._bind_always(shared)
+        self._bind_always(self._shared)
         free = max(MAX_BOUND - 1 - len(self.always) - len(others), 0)
         is_capped = search.plain_way.binds_loaded
         self.max_loaded = min(search.max_loaded, free) if is_capped else search.max_loaded
@@ -64,11 +76,10 @@ class ThreadTools:
 
     def offer(self, also: Sequence[BaseTool] = ()) -> Offer:
         """What the next request offers, with these standing tools of the agent's own."""
-        index = self.search.index
         description = prompts.search_description(
             *self.topics(),
-            index.strategy.hint,
-            index.catalog.language.name,
+            self.search.index.strategy.hint,
+            self.view.catalog.language.name,
             self.search.description,
         )
         return Offer(
@@ -79,16 +90,15 @@ class ThreadTools:
 
     def after(self, update: dict[str, Any]) -> "ThreadTools":
         """These tools with what a prefetch loaded."""
-        state = {KEY: merge_loaded(self._state, update)}
-        tools = ThreadTools(self.search, state, self._runtime, self.others, self._shared)
-        tools._prefetched = update["tools"]
+        tools = copy.copy(self)
+        tools._read(merge_loaded(self._state, update))
         return tools
 
     def topics(self) -> tuple[list[str], list[str]]:
         """The largest servers, then topics of local tools, that this user may see."""
         visible = (
             (topic, samples[0].origin.server is not None)
-            for topic, samples in self.search.index.catalog.topics
+            for topic, samples in self.view.catalog.topics
             if any(self.allows(document.tool) for document in samples)
         )
         chosen = list(islice(visible, MAX_TOPICS))
@@ -96,6 +106,12 @@ class ThreadTools:
             sorted(topic for topic, is_server in chosen if is_server),
             sorted(topic for topic, is_server in chosen if not is_server),
         )
+
+    def servers(self, allow: Allow | None = None) -> list[str]:
+        return self.search.index.servers_in(self.view.catalog, allow)
+
+    def has_server(self, server: str, allow: Allow | None = None) -> bool:
+        return self.search.index.has_server(server, allow=allow, catalog=self.view.catalog)
 
     @property
     def policy(self) -> Allow | None:
@@ -107,11 +123,11 @@ class ThreadTools:
         return list(self._state.get("prefetched", ()))
 
     def allows(self, tool: BaseTool) -> bool:
-        return self.search.allow is None or self._ask(self.search.allow, tool)
+        return self.search.allow is None or self._ask("allow", self.search.allow, tool)
 
     def is_gated(self, tool: BaseTool) -> bool:
         policy = self.search.needs_approval
-        return policy is not None and self._ask(policy, tool)
+        return policy is not None and self._ask("needs_approval", policy, tool)
 
     def needs_approval(self, call: Call) -> bool:
         return call.binding is not None and self.is_gated(call.binding.source)
@@ -168,17 +184,10 @@ class ThreadTools:
         """Whether this thread knew another tool by that name."""
         return binding.name in self._changed
 
-    @property
-    def is_offer_new(self) -> bool:
-        is_unrecorded = self._prefetched or self._changed & self.always.keys()
-        return bool(is_unrecorded) or self._state.get("offered") != self._digests()
-
     def record(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
-        """The state update for a request: which tools, in which versions, the model may call."""
+        """The whole new state for a request: which tools, in which versions, the model may call."""
         update = self.update([*self.always.values(), *used])
-        if self._prefetched and self.prefetch_notes:
-            update["prefetched"] = self.prefetch_notes
-        return update | {"offered": self._digests(), "tools": self._prefetched + update["tools"]}
+        return merge_loaded(self._state, update | {"offered": self._digests()})
 
     def as_offered(self) -> "ThreadTools":
         """These tools as they stand once the offer is recorded."""
@@ -222,7 +231,7 @@ class ThreadTools:
 
     def _bind_always(self, shared: Sequence[str]) -> None:
         recorded = self._state.get("always", {})
-        self._refusals = {name: prompts.say(prompts.GONE, name) for name in recorded}
+        self._refusals = {name: self._gone(name, meant[0]) for name, meant in recorded.items()}
 
         for source, own in self._always_tools(shared):
 
@@ -247,7 +256,7 @@ class ThreadTools:
             if own:
                 yield own.source, own
                 continue
-            document, choices = self.search.always_in_index(key)
+            document, choices = self.search.always_in_index(key, self.view.catalog)
             if document:
                 yield document.tool, None
             elif choices and key not in self.always:
@@ -258,7 +267,7 @@ class ThreadTools:
         for name, entry in self._entries.items():
             if name in self._always_sources or name in self.others:
                 continue
-            self._refusals[name] = prompts.say(prompts.GONE, name)
+            self._refusals[name] = self._gone(name, entry["origin"][0])
             if document := self._documents.get(entry["key"]):
                 binding = document.bound_as(name)
                 if self._is_current(binding, entry["origin"]):
@@ -269,6 +278,13 @@ class ThreadTools:
         ]
         kept = within(sized, self.max_loaded, self.search.max_tokens)
         return {entry["name"]: bindings[entry["name"]] for entry in kept}
+
+    def _gone(self, name: str, server: str | None) -> str:
+        if server in self.view.signed_out:
+            return f"{prompts.say(prompts.NOT_RUN, name)} {prompts.say(prompts.SIGN_IN, server)}"
+        if server in self.view.down:
+            return f"{prompts.say(prompts.NOT_RUN, name)} {prompts.say(prompts.DOWN, server)}"
+        return prompts.say(prompts.GONE, name)
 
     def _is_current(self, binding: Binding, meant: Sequence[str | None]) -> bool:
         name = binding.name
@@ -285,10 +301,8 @@ class ThreadTools:
         held = self._documents.get(tool.name)
         return held.bound_as(name) if held and held.tool is tool else Binding(name, tool)
 
-    def _ask(self, policy: Policy, tool: BaseTool) -> bool:
-        answer: object = policy(tool, self._runtime)
-        if inspect.iscoroutine(answer):
-            # A coroutine is truthy, so it would allow everything.
-            answer.close()
-            raise TypeError("allow and needs_approval must be plain functions, not async ones.")
-        return bool(answer)
+    def _ask(self, option: str, policy: Policy, tool: BaseTool) -> bool:
+        """Once a step for each tool. The tool is kept, so that no other can get its id."""
+        if (key := (option, id(tool))) not in self._answers:
+            self._answers[key] = tool, bool(settled(policy(tool, self._runtime), option))
+        return self._answers[key][1]

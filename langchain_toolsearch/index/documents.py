@@ -48,6 +48,8 @@ class Document:
     instructions: str = ""
     rivals: tuple[str, ...] = ()
     """Servers that would have had this name for a tool of theirs, had they listed in time."""
+    is_personal: bool = False
+    """Whether only the users whose server lists it have it. Several may then have one name."""
     slot: int = -1
     """A small number that no other document of the index has, for indexing arrays."""
     _binding: Binding | None = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ..errors import EmbeddingError
 from .catalog import Allow
 from .language import script_of
+from .lookup import Lookup
 from .strategies.base import Strategy
 from .strategies.hybrid import HybridStrategy
 from .tool_index import MAX_QUERY, Hit, ToolIndex
@@ -34,28 +35,29 @@ def find(
     *,
     fall_back: bool = False,
     all_named: bool = True,
+    catalog: Lookup | None = None,
 ) -> Found:
     """The hits worth loading, and how far to trust them.
 
     With `fall_back`, hybrid search goes on by keyword while the embedding model is down. With
-    `all_named`, a list of more than `k` names gets them all.
+    `all_named`, a list of more than `k` names gets them all. `catalog` may be a user's.
     """
-    strategy = index.strategy
+    strategy, catalog = index.strategy, catalog or index.catalog
     if all_named and k > 0 and len(query) <= MAX_QUERY:
-        k = max(k, len(index.catalog.names_asked(query)))
+        k = max(k, len(catalog.names_asked(query)))
     try:
-        hits = index.search(query, k, server, allow=allow)
+        hits = index.search_by(strategy, catalog, query, k, server, allow)
     except EmbeddingError as error:
         if not fall_back or not isinstance(strategy, HybridStrategy):
             raise
         logger.warning("Searching by keyword alone. %s", error)
         strategy = strategy.keywords
-        hits = index.search_by(strategy, query, k, server, allow)
+        hits = index.search_by(strategy, catalog, query, k, server, allow)
     hits = strong(hits, strategy)
     if hits and hits[0].exact:
         return Found(hits, False, keyword_only=strategy is not index.strategy)
     best = script_of(hits[0].tool.description[:200]) if hits else None
-    is_foreign = script_of(query) not in (None, index.catalog.language.script, best)
+    is_foreign = script_of(query) not in (None, catalog.language.script, best)
     is_weak = not hits or bool(strategy.doubt and hits[0].score < strategy.doubt)
     doubtful = is_weak or (is_foreign and not strategy.may_translate)
     return Found(hits, doubtful, is_foreign and doubtful, strategy is not index.strategy)

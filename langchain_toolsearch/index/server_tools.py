@@ -1,7 +1,7 @@
 """Which server's tool has which name in an index, whatever the source of the tools."""
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
@@ -22,6 +22,13 @@ class _Entry(NamedTuple):
     rivals: tuple[str, ...]
 
 
+class Naming(NamedTuple):
+    name: str
+    marked: bool
+    """Whether its description is to start with its server."""
+    rivals: tuple[str, ...]
+
+
 @dataclass(eq=False)
 class Seat:
     """The place of one server in an index. Two sources that use one server name have one each."""
@@ -34,6 +41,7 @@ class Seat:
     """Whether it also replaces tools of this server that were added one by one."""
     is_closed: bool = False
     has_failed: Callable[[], bool] = lambda: False
+    is_signed_out: Callable[[], bool] = lambda: False
     number: int | None = None
     """Tells it from others of the same server name. None until it has listed its tools."""
     entries: dict[str, _Entry] = field(default_factory=dict)
@@ -57,6 +65,7 @@ class ServerTools:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._seated: list[Seat] = []
+        self._personal: list[Seat] = []
         self._expected: weakref.WeakSet[Seat] = weakref.WeakSet()
         # Kept for good, so that a name means one tool even if two resolvers serve the index.
         self._owners: dict[str, tuple[Origin, int]] = {}
@@ -77,6 +86,10 @@ class ServerTools:
         with self._expecting:
             seats = [seat for seat in self._expected if not seat.is_closed]
         return list({seat.server for seat in seats if seat.is_awaited or seat.has_failed()})
+
+    def signed_out(self) -> list[str]:
+        with self._expecting:
+            return [s.server for s in self._expected if not s.is_closed and s.is_signed_out()]
 
     def has_named(self, origin: Origin) -> bool:
         return (origin.server, 0) in self._offers.get(origin.name, ())
@@ -116,6 +129,23 @@ class ServerTools:
 
         return Change(added, [by_name[name] for name in removed], done)
 
+    def name_personal(
+        self, listings: Mapping[Seat, Collection[str]]
+    ) -> dict[Seat, dict[str, Naming]]:
+        """For one user's tools, by their original names. Every user gets the same."""
+        self._personal = [s for s in dict.fromkeys([*self._personal, *listings]) if not s.is_closed]
+        numbers = self._numbers([*self._seated, *listings])
+        names = {
+            seat: self._names(seat, numbers[seat], tools, set(), _awaited(seat, listings))
+            for seat, tools in listings.items()
+        }
+        for seat in listings:
+            seat.number = numbers[seat]
+        return {
+            seat: {own: self._naming(seat, name, _awaited(seat, ())) for own, name in named.items()}
+            for seat, named in names.items()
+        }
+
     def _held_by(self, seat: Seat) -> set[str]:
         """The names in the index that are this seat's to replace."""
         if seat.adopts:
@@ -125,7 +155,9 @@ class ServerTools:
         return {name for name, each in current if each and each.tool is seat.entries[name].tool}
 
     def _numbers(self, seats: list[Seat]) -> dict[Seat, int]:
-        used = {(seat.server, seat.number) for seat in seats}
+        used = {
+            (seat.server, seat.number) for seat in (*seats, *self._personal) if not seat.is_closed
+        }
         numbers = {}
         for seat in seats:
             free = (number for number in count() if (seat.server, number) not in used)
@@ -148,16 +180,19 @@ class ServerTools:
             self._offers.setdefault(original, set()).add((seat.server, number))
         return names
 
-    def _entry(self, seat: Seat, name: str, source: BaseTool, awaited: list[str]) -> _Entry:
+    def _naming(self, seat: Seat, name: str, awaited: list[str]) -> Naming:
         origin = self._owners[name][0]
         rivals = seat.resolver.rivals(name, awaited)
         is_alias = name != seat.resolver.preferred(seat.server, origin.name)
-        marked = is_alias or len(self._offers[origin.name]) > 1 or bool(rivals)
+        return Naming(name, is_alias or len(self._offers[origin.name]) > 1 or bool(rivals), rivals)
+
+    def _entry(self, seat: Seat, name: str, source: BaseTool, awaited: list[str]) -> _Entry:
+        origin, (_, marked, rivals) = self._owners[name][0], self._naming(seat, name, awaited)
         old = seat.entries.get(name)
         if old and old.source is source and (old.marked, old.rivals) == (marked, rivals):
             return old
         return _Entry(source, with_origin(source, name, origin, marked=marked), marked, rivals)
 
 
-def _awaited(seat: Seat, listings: Listings) -> list[str]:
+def _awaited(seat: Seat, listings: Collection[Seat]) -> list[str]:
     return [other.server for other in seat.ahead if other.is_awaited and other not in listings]

@@ -3,9 +3,11 @@
 import heapq
 import logging
 import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -14,17 +16,20 @@ from langchain_core.tools import BaseTool
 
 from ..errors import QueryError
 from ..forks import NO_FORK, new_lock
-from ..tools.origins import origin
+from ..tools.origins import Origin, origin
 from ..tools.resolver import NameResolver
-from .catalog import Allow, Catalog, Change, Scope, tie_break
+from .catalog import Allow, Catalog, Change, Scope
 from .documents import Document, ToolLike, distinct_tools, document_of
 from .locks import ReadWriteLock, uninterrupted
+from .lookup import Lookup, tie_break
+from .personal import Listings, PersonalTools, Shelf, UserCatalog
 from .server_tools import Seat, ServerTools
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
 from .strategies.vector import VectorStrategy
 from .teacher import Teacher
 from .vectors.embedder import Vectors
+from .view import UserSource, View
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +79,9 @@ class ToolIndex:
         self._vectors = self.strategy if isinstance(self.strategy, VectorStrategy) else None
         self._servers = ServerTools(self.catalog)
         self._own_seats: dict[str, Seat] = {}
+        self._personal = PersonalTools(self._servers)
+        self._user_sources: tuple[weakref.ref[UserSource], ...] = ()
+        self._shelving = new_lock()
         self._hints = dict(hints or {})
         self._has_checked_hints = not hints
         self._teacher = Teacher(self._vectors) if self._vectors else None
@@ -134,7 +142,12 @@ class ToolIndex:
         self.set_seats({seat: tools})
 
     def new_seat(
-        self, server: str, resolver: NameResolver | None, ahead: Sequence[Seat] = ()
+        self,
+        server: str,
+        resolver: NameResolver | None,
+        ahead: Sequence[Seat] = (),
+        *,
+        is_personal: bool = False,
     ) -> Seat:
         """For a source that connects by itself: a place for a server that is about to list.
 
@@ -143,7 +156,8 @@ class ToolIndex:
         if resolver and self.resolver is self._default_resolver:
             self.resolver = resolver
         seat = Seat(server, resolver or self.resolver, ahead)
-        self._servers.expect(seat)
+        if not is_personal:
+            self._servers.expect(seat)
         return seat
 
     def set_seats(self, listings: Mapping[Seat, Iterable[ToolLike]]) -> None:
@@ -153,6 +167,46 @@ class ToolIndex:
             for seat, tools in listings.items()
         }
         self._change(lambda: self._servers.plan(by_original, self._document))
+
+    def serve_users(self, source: UserSource) -> None:
+        """From now on, each run also has what this source lists for its user."""
+        with self._changing:
+            self._user_sources = (*map(weakref.ref, self._sources()), weakref.ref(source))
+
+    def shelve(self, listings: Listings) -> dict[Seat, Shelf]:
+        """Index one user's tools, which no search finds without the result."""
+        shelves: dict[Seat, Shelf] = {}
+
+        def plan() -> Change:
+            return self._personal.plan(listings, self._document, shelves)
+
+        with self._changing:
+            if not (change := plan()).added:
+                self._apply(change)
+                return shelves
+        # In turn, or users who arrive together would each embed the same definitions.
+        with self._shelving:
+            self._change(plan)
+        # A shared tool may have got a twin, and must then show its server.
+        self.set_seats({})
+        return shelves
+
+    def view(self, runtime: Any) -> View:
+        """What this run has. It blocks while its user's servers connect."""
+        shares = [source.share_of(runtime) for source in self._sources()]
+        shelves = [shelf for share in shares for shelf in share.shelves]
+        signed_out = self._servers.signed_out() + [n for each in shares for n in each.signed_out]
+        down = self.down + [name for share in shares for name in share.down]
+        return View(
+            UserCatalog(self.catalog, self._personal, shelves) if shelves else self.catalog,
+            [name for name in down if name not in signed_out],
+            signed_out,
+        )
+
+    @property
+    def personal_servers(self) -> list[str]:
+        """Those that list their tools for each user."""
+        return [name for source in self._sources() for name in source.servers]
 
     @property
     def awaited(self) -> list[str]:
@@ -166,8 +220,12 @@ class ToolIndex:
 
     @property
     def servers(self) -> list[str]:
+        return self.servers_in(self.catalog)
+
+    def servers_in(self, catalog: Lookup, allow: Allow | None = None) -> list[str]:
+        """Those with an allowed tool."""
         with self._view.reading():
-            return list(self.catalog.by_server)
+            return [name for name in catalog.by_server if any(Scope(catalog, name, allow))]
 
     def has_held(self, tool: BaseTool) -> bool:
         """Whether a server once offered this tool here, whether or not it still does."""
@@ -184,31 +242,37 @@ class ToolIndex:
             server: Search only this server's tools.
             allow: Search only the tools for which this is true.
         """
-        return self.search_by(self.strategy, query, k, server, allow)
+        return self.search_by(self.strategy, self.catalog, query, k, server, allow)
 
     def search_by(
-        self, strategy: Strategy, query: str, k: int, server: str | None, allow: Allow | None
+        self,
+        strategy: Strategy,
+        catalog: Lookup,
+        query: str,
+        k: int,
+        server: str | None,
+        allow: Allow | None,
     ) -> list[Hit]:
-        """`search` by this index's strategy, or by a part of it."""
+        """`search` by this index's strategy or a part of it, in everyone's catalog or a user's."""
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         if len(query) > MAX_QUERY:
             raise QueryError(f"The query is over {MAX_QUERY:,} characters. Send a shorter one.")
-        if not query.strip() or not self.catalog.by_name:
+        if not query.strip() or not catalog.by_name:
             return []
         self._report_unused_hints()
         vectors = strategy if isinstance(strategy, VectorStrategy) else None
         request = vectors.request(query, k if server is None else None) if vectors else None
         with self._view.reading():
-            scope = Scope(self.catalog, server, allow)
-            named = [document for document in self.catalog.named_in(query) if document in scope]
+            scope = Scope(catalog, server, allow)
+            named = [document for document in catalog.named_in(query) if document in scope]
             try:
                 pairs = (
                     vectors.answer(request, scope, k)
                     if vectors and request
                     else strategy.rank(query, scope, k)
                 )
-                held = self.catalog.by_name
+                held = catalog.by_name
                 scored = [p for p in pairs if held.get(p[0].name) is p[0] and p[0] in scope]
             except QueryError:
                 # A name such as `c++` need not be a valid pattern.
@@ -227,10 +291,21 @@ class ToolIndex:
         """`search`, off the event loop."""
         return await run_in_executor(None, self.search, query, k, server, allow=allow)
 
-    def has_server(self, server: str, *, allow: Allow | None = None) -> bool:
+    def has_server(
+        self, server: str, *, allow: Allow | None = None, catalog: Lookup | None = None
+    ) -> bool:
         """Whether any allowed tool comes from this server."""
         with self._view.reading():
-            return any(Scope(self.catalog, server, allow))
+            return any(Scope(catalog or self.catalog, server, allow))
+
+    def some_tools(
+        self, server: str | None, catalog: Lookup, allow: Allow | None, count: int
+    ) -> list[BaseTool]:
+        """The first allowed ones of a server, or of those that have none."""
+        with self._view.reading():
+            scope = Scope(catalog, None, allow)
+            own = (d for d in catalog.by_name.values() if d.origin.server == server and d in scope)
+            return [document.tool for document in islice(own, count)]
 
     def explain(self, query: str, hit: Hit) -> str:
         """Say why a hit matched its query."""
@@ -254,19 +329,19 @@ class ToolIndex:
         for query, name in served:
             if not query.strip() or len(query) > MAX_QUERY:
                 raise QueryError(f"A lesson needs a query of 1 to {MAX_QUERY:,} characters.")
-            if (tool := self.get(name)) is None:
+            if (tool := self._origin_of(name)) is None:
                 raise ValueError(f"There is no tool {name!r}. Call learn(query, name) with one.")
-            lessons.append((query, origin(tool)))
+            lessons.append((query, tool))
         if lessons:
             strategy.learn(lessons)
 
     def forget(self, name: str | None = None) -> int:
         """Delete one tool's lessons, or all, and count them."""
         teacher = self.teacher
-        if (tool := None if name is None else self.get(name)) is None and name is not None:
+        if (tool := None if name is None else self._origin_of(name)) is None and name is not None:
             raise ValueError(f"There is no tool {name!r}. Add it first, or forget() all lessons.")
         teacher.wait()
-        return teacher.strategy.forget(origin(tool) if tool else None)
+        return teacher.strategy.forget(tool)
 
     @property
     def teacher(self) -> Teacher:
@@ -281,13 +356,22 @@ class ToolIndex:
         """
         return self._vectors.prune() if self._vectors else 0
 
+    def _sources(self) -> list[UserSource]:
+        return [source for each in self._user_sources if (source := each())]
+
+    def _origin_of(self, name: str) -> Origin | None:
+        if tool := self.get(name):
+            return origin(tool)
+        own = self._personal.origins.copy()
+        return own.get(name) or next((each for each in own.values() if each.path == name), None)
+
     def _document(self, tool: BaseTool) -> Document:
         keys = dict.fromkeys([tool.name, origin(tool).name, origin(tool).path])
         return document_of(tool, *(self._hints[key] for key in keys if key in self._hints))
 
     def _report_unused_hints(self) -> None:
         """At the first search, since tools may come long after the hints."""
-        if not self._has_checked_hints:
+        if not self._has_checked_hints and not self.personal_servers:
             self._has_checked_hints = True
             if unused := [
                 k for k in self._hints if k not in self and not self.catalog.namesakes(k)

@@ -225,14 +225,6 @@ def test_allow_hides_a_tool_from_search_binding_and_calling(drive, ran):
     assert ran == [] and "search_tools" not in seen
 
 
-def test_an_async_allow_is_refused_since_it_would_allow_everything(drive):
-    async def allow(tool, runtime):
-        return False
-
-    with pytest.raises(TypeError, match="not async"):
-        drive(by_keyword(everyday(), allow=allow), ["ok"]).run()
-
-
 @pytest.mark.parametrize("always", [[], ["lookup"]])
 def test_a_name_that_now_means_another_tool_is_refused_until_searched_again(drive, always):
     search = by_keyword([make("lookup", server="a")], always=always)

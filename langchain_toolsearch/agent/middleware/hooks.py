@@ -1,5 +1,6 @@
 """`ToolIndexMiddleware`: tool search as one switch for LangChain's `create_agent`."""
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired
 
@@ -19,9 +20,10 @@ from langgraph.runtime import Runtime, get_runtime
 
 from ...tools.valid_names import SEARCH_TOOL
 from .. import prompts
+from ..approval import Review
 from ..calls import latest_results, returns_directly
 from ..placeholders import placeholder
-from ..request import awith_prefetch, with_prefetch
+from ..request import aprepared
 from ..searchable import Searchable, ToolSearch, as_search
 from ..spent_answers import aanswer_used_once, answer_used_once
 from ..state import merge_loaded
@@ -30,6 +32,8 @@ from . import guards
 from .model_step import ModelStep
 from .stored_threads import may_wait_for_us
 from .turn import Record, Result, Turn
+
+logger = logging.getLogger(__name__)
 
 
 class _State(AgentState[Any]):
@@ -62,34 +66,52 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
                 guards.teach(guard)
                 if may_wait_for_us(self.search.index, guard.interrupt_on, arguments["tools"] or ()):
                     self.__class__ = _with_approval_step(type(self))
+            if _leaves_out_a_subagent(arguments["middleware"]):
+                logger.warning(
+                    "The general-purpose subagent has no tool search. To give it one, use "
+                    "DeepToolIndexMiddleware in place of ToolIndexMiddleware."
+                )
             self._has_met_agent = True
         return self._own
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        step = self._step(request)
-        return step.finish(handler(step.request(with_prefetch(step.tools, step.messages))))
+        step, ours = self._step(request)
+        return step.finish(handler(ours))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        step = self._step(request)
-        tools = await awith_prefetch(step.tools, step.messages)
-        return step.finish(await handler(step.request(tools)))
+        step, ours = await aprepared(self.search, lambda: self._step(request))
+        response = await handler(ours)
+        return await self.search.off_the_loop(lambda: step.finish(response))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        routed, finish = Turn(self.search, request.state, get_runtime()).route(request)
+        turn = Turn(self.search, request.state, get_runtime())
+        verdicts = []
+        if review := turn.late_review(request):
+            with answer_used_once():
+                verdicts = review.run()
+        routed, finish = turn.route(request, *verdicts)
         return routed if isinstance(routed, ToolMessage) else finish(handler(routed))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        routed, finish = Turn(self.search, request.state, get_runtime()).route(request)
+        def begin() -> tuple[Turn, Review | None]:
+            turn = Turn(self.search, request.state, get_runtime())
+            return turn, turn.late_review(request)
+
+        (turn, review), verdicts = await self.search.off_the_loop(begin), []
+        if review:
+            async with aanswer_used_once():
+                verdicts = await review.arun()
+        routed, finish = await self.search.off_the_loop(lambda: turn.route(request, *verdicts))
         return routed if isinstance(routed, ToolMessage) else finish(await handler(routed))
 
     @hook_config(can_jump_to=["end"])
@@ -103,13 +125,13 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
 
     @hook_config(can_jump_to=["end"])
     async def abefore_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return self.before_model(state, runtime)
+        return await self.search.off_the_loop(lambda: self.before_model(state, runtime))
 
-    def _step(self, request: ModelRequest[Any]) -> ModelStep:
+    def _step(self, request: ModelRequest[Any]) -> tuple[ModelStep, ModelRequest[Any]]:
         theirs = [tool for tool in request.tools if not any(tool is own for own in self._own)]
         step = ModelStep(self.search, request, theirs)
         self._require_guards_taught(step.tools)
-        return step
+        return step, step.request()
 
     def _require_guards_taught(self, tools: ThreadTools) -> None:
         if self._has_met_agent:
@@ -132,9 +154,22 @@ class _ApprovalStep(AgentMiddleware[Any, Any, Any]):
             return turn.reviewed(turn.review().run())
 
     async def aafter_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        turn = Turn(self.search, state, runtime)
+        turn = await self.search.off_the_loop(lambda: Turn(self.search, state, runtime))
+        review = await self.search.off_the_loop(turn.review)
         async with aanswer_used_once():
-            return turn.reviewed(await turn.review().arun())
+            return turn.reviewed(await review.arun())
+
+
+def _leaves_out_a_subagent(middleware: Sequence[Any]) -> bool:
+    """Whether this is a deep agent whose default subagent has no middleware of ours."""
+    return any(
+        spec.get("name") == "general-purpose"
+        and "middleware" in spec
+        and not any(isinstance(each, ToolIndexMiddleware) for each in spec["middleware"])
+        for sibling in middleware
+        if sibling.name == "SubAgentMiddleware"
+        for spec in getattr(sibling, "_subagents", ())
+    )
 
 
 def _with_approval_step(kind: Any) -> Any:

@@ -12,8 +12,9 @@ from langgraph.types import Command
 
 from ...tools.binding import Binding
 from ..calls import Call, last_ai_message, with_distinct_ids
+from ..nesting import carrying
 from ..options import Options
-from ..request import kept
+from ..request import kept, with_prefetch
 from ..state import KEY
 from ..thread_tools import ThreadTools
 from .guards import EDITS
@@ -31,11 +32,12 @@ class ModelStep:
         self._shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
         self._theirs = [tool for tool in theirs if name_of(tool) not in self._shared]
         self._others = [name_of(tool) for tool in self._theirs]
+        self.tools = ThreadTools.for_request(
+            search, given.state, given.state["messages"], given.runtime, self._others, self._shared
+        )
         self._covered = {
-            name_of(tool): covered for tool in self._theirs if (covered := Covered.of(tool, search))
+            name_of(tool): each for tool in self._theirs if (each := Covered.of(tool, self.tools))
         }
-        self.tools = ThreadTools(search, given.state, given.runtime, self._others, self._shared)
-        self.messages = given.messages
         self._versions = {name: each.version(self.tools) for name, each in self._covered.items()}
         self._visible = {
             tool.name: tool
@@ -43,20 +45,22 @@ class ModelStep:
             if isinstance(tool, BaseTool) and self._versions.get(tool.name)
         }
 
-    def request(self, tools: ThreadTools) -> ModelRequest[Any]:
+    def request(self) -> ModelRequest[Any]:
         """Covered tools come and go with `allow`, so they are offered as our own are."""
-        self.tools = tools
+        self.tools = tools = with_prefetch(self.tools, self._given.messages)
         self._plan = Plan(tools.offer(list(self._visible.values())), tools.search.chosen_way)
         uncovered = [tool for tool in self._theirs if name_of(tool) not in self._covered]
-        messages = as_the_model_wrote(self.messages)
+        messages = as_the_model_wrote(self._given.messages)
         return SearchRequest.of(self._given, self._plan, tools=uncovered, messages=messages)
 
     def finish(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         calls: list[Call] = []
+        loaded = self.tools.record()
         if (reply := last_ai_message(response.result)) and self._plan.latest:
             message = kept(reply, self._plan.latest, self._output_names())
             calls = self._calls(message)
-            message = stored(message, calls) if calls else message
+            loaded = self.tools.record(self.tools.called(calls))
+            message = carrying(stored(message, calls) if calls else message, loaded)
             result = [message if each is reply else each for each in response.result]
             response = replace(response, result=result)
         called = self._visible.keys() & {call.name for call in calls}
@@ -67,7 +71,7 @@ class ModelStep:
             gated=sorted(name for name in called if self._covered[name].is_gated(self.tools)),
             approved=[],
         )
-        update: dict[str, Any] = {TURN: record, KEY: self.tools.record(self.tools.called(calls))}
+        update: dict[str, Any] = {TURN: record, KEY: loaded}
         if self._given.state.get(EDITS):
             # Some models use the same call ids in every turn.
             update[EDITS] = {}

@@ -26,10 +26,11 @@ class Covered:
     """What the policies are asked about. The strictest answer counts."""
 
     @classmethod
-    def of(cls, tool: AnyTool | None, search: Options) -> Self | None:
+    def of(cls, tool: AnyTool | None, tools: ThreadTools) -> Self | None:
         if not isinstance(tool, BaseTool):
             return None
-        known = [each.tool for each in search.index.catalog.namesakes(origin(tool).name)]
+        search = tools.search
+        known = [each.tool for each in tools.view.catalog.namesakes(origin(tool).name)]
         known += [binding.source for binding in search.always.values() if binding]
         faces = [each for each in known if may_be_same_tool(each, tool)]
         if search.index.has_held(tool) or origin(tool) in map(origin, faces):

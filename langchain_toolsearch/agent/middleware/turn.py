@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from ...tools.valid_names import CALL_TOOL
+from ...tools.valid_names import CALL_TOOL, RESERVED
 from .. import prompts
 from ..approval import Review, Verdict, seal
 from ..calls import UNREADABLE, Call, for_the_model, last_ai_message, latest_results, with_edits
@@ -19,6 +19,7 @@ from ..options import Options
 from ..search_tool import SearchTurn
 from ..state import KEY
 from ..thread_tools import ThreadTools
+from .earlier_turn import adopted
 from .guards import EDITS
 from .history import stored, stored_call
 from .own_tools import Covered
@@ -42,12 +43,15 @@ class Record(TypedDict):
     """Those of them that were called and need approval."""
     approved: list[str]
     """The seals of the approved calls."""
+    is_earlier: NotRequired[bool]
+    """Whether the model made its calls before the agent had this middleware."""
 
 
 class Turn:
     def __init__(self, search: Options, state: Any, runtime: Any) -> None:
         self._state = state
-        self._record: Record = state.get(TURN) or Record(others=[], shared=[], approved=[])
+        unrecorded = Record(others=[], shared=[], approved=[], is_earlier=not state.get(KEY))
+        self._record: Record = state.get(TURN) or unrecorded
         self._tools = ThreadTools(
             search, state, runtime, self._record["others"], self._record["shared"]
         )
@@ -62,6 +66,15 @@ class Turn:
         answered = latest_results(self._state["messages"])
         pending = [call for call in self.calls() if call.id not in answered]
         return Review(self._message, pending, self._is_gated, self._resolve)
+
+    def late_review(self, request: ToolCallRequest) -> Review | None:
+        """For a call that was past the approval step when that was added: it is asked about."""
+        if not self._record.get("is_earlier"):
+            return None
+        request, call = self._meant(request)
+        if call.refusal or self._refusal(call, request.tool) != prompts.NOT_APPROVED:
+            return None
+        return Review(self._message, [call], lambda _: True, lambda edited: edited)
 
     def reviewed(self, verdicts: list[Verdict]) -> dict[str, Any] | None:
         asked = [verdict for verdict in verdicts if verdict.asked]
@@ -79,15 +92,15 @@ class Turn:
                 update[EDITS] = {id_: e for id_, e in self._edits.items() if id_ not in edits}
         return update
 
-    def route(self, request: ToolCallRequest) -> Routed:
-        # From the request, since other middleware may have changed the call.
-        edited = self._edited(request.tool_call)
-        if edited["name"] != request.tool_call["name"]:
-            tool = next(
-                (each for each in request.runtime.tools if each.name == edited["name"]), None
-            )
-            request = replace(request, tool_call=edited, tool=tool)
-        call = self._resolve(self._call(edited))
+    def route(self, request: ToolCallRequest, verdict: Verdict | None = None) -> Routed:
+        """`verdict` is that of `late_review`."""
+        if verdict and verdict.reply:
+            return verdict.reply, _unchanged
+        if verdict:
+            # Approved or edited, it now is a call that a person wrote.
+            self._edits = {**self._edits, verdict.call.id: verdict.call.as_tool_call()}
+            request = replace(request, tool_call={**request.tool_call, "args": verdict.call.args})
+        request, call = self._meant(request)
         if call.is_search:
             searches = SearchTurn(
                 self._tools, self._made, self._state["messages"], self._own(request)
@@ -102,13 +115,26 @@ class Turn:
         if call.binding:
             to_run: ToolCall = {**request.tool_call, "args": call.to_run()["args"]}
             request = request.override(tool=call.binding.tool, tool_call=to_run)
-        return request, lambda result: self._finished(result, call, request.tool)
+        turn = self.calls() if self._tools.search.prefetch else []
+        return request, lambda result: self._finished(result, call, request.tool, turn)
 
-    def _finished(self, result: Result, call: Call, tool: BaseTool | None) -> Result:
+    def _meant(self, request: ToolCallRequest) -> tuple[ToolCallRequest, Call]:
+        """From the request, since other middleware may have changed the call."""
+        edited = self._edited(request.tool_call)
+        if edited["name"] != request.tool_call["name"]:
+            tool = next(
+                (each for each in request.runtime.tools if each.name == edited["name"]), None
+            )
+            request = replace(request, tool_call=edited, tool=tool)
+        return request, self._resolve(self._call(edited), request.tool)
+
+    def _finished(
+        self, result: Result, call: Call, tool: BaseTool | None, turn: list[Call]
+    ) -> Result:
         learn_from(self._tools, call, [result], self._state)
         result = for_the_model(result, tool, self._tools.search.max_result)
         if self._tools.search.prefetch:
-            result = with_instructions(result, call, self.calls(), self._state["messages"])
+            result = with_instructions(result, call, turn, self._state["messages"])
         return _with_our_advice(result, call)
 
     def _own(self, request: ToolCallRequest) -> dict[str, str]:
@@ -126,7 +152,9 @@ class Turn:
     def _call(self, call: ToolCall) -> Call:
         return with_bound_name(stored_call(call, self._message), self._record)
 
-    def _resolve(self, call: Call) -> Call:
+    def _resolve(self, call: Call, own: BaseTool | None = None) -> Call:
+        if self._record.get("is_earlier") and call.name not in RESERVED:
+            return adopted(call, self._tools, own)
         if call.name in self._record["others"]:
             return call
         searching = any(each.is_search for each in self._made)
@@ -146,7 +174,7 @@ class Turn:
 
     def _refusal(self, call: Call, tool: BaseTool | None) -> str | None:
         """Why a call that has a tool still may not run."""
-        covered = None if call.binding else Covered.of(tool, self._tools.search)
+        covered = None if call.binding else Covered.of(tool, self._tools)
         now = covered.version(self._tools) if covered else ""
         then = self._record.get("covered", {}).get(call.name, now)
         if now is None or then is None:

@@ -85,6 +85,8 @@ class Examples:
         found = [(each, cosine) for key, cosine in lessons for each in self._by_key.get(key, ())]
         if self._owners:
             row = np.vecdot(self._matrix, query)
+            if isinstance(scope, Scope) and scope.visible is not None:
+                row[~scope.visible[[each.slot for each in self._owners]]] = -1
             best = np.argpartition(-row, min(NEAREST, len(row) - 1))[:NEAREST]
             found += [(self._owners[at], float(row[at])) for at in best]
         near: dict[Document, list[float]] = {}

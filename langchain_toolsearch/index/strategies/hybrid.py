@@ -43,9 +43,10 @@ class HybridStrategy(VectorStrategy):
     def _score(
         self, request: Request, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        rows = [self.keywords.scores(part, len(scope.by_slot)) for part in request.parts]
+        rows = [self.keywords.scores(part, scope) for part in request.parts]
         matches = [document for row in rows for document in best(row, scope, 2 * k)]
         documents = list(dict.fromkeys(documents + matches))
         slots = [document.slot for document in documents]
         keywords = np.array([row[slots] for row in rows], np.float32)
-        return documents, self._similarity(request.vectors, documents) + KEYWORD_WEIGHT * keywords
+        similarity = self._similarity(request.vectors, documents, scope.visible)
+        return documents, similarity + KEYWORD_WEIGHT * keywords

@@ -98,12 +98,12 @@ class KeywordStrategy(Strategy):
         self._count += len(added) - len(removed)
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
-        scores = self.scores(query, len(scope.by_slot))
+        scores = self.scores(query, scope)
         return [(each, float(scores[each.slot])) for each in best(scores, scope, k)]
 
-    def scores(self, query: str, slots: int) -> Scores:
+    def scores(self, query: str, scope: Scope) -> Scores:
         """BM25F for every slot. A word that only one tool has adds at most about 1."""
-        words = stems(query)
+        words, slots, visible = stems(query), len(scope.by_slot), scope.visible
         terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
         terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
         shares = dict.fromkeys(words, QUERY_BONUS / len(set(words)) if words else 0.0)
@@ -111,18 +111,27 @@ class KeywordStrategy(Strategy):
         told = [word for word in shares if _OF_SERVER + word in self._postings]
         if not found and not told:
             return np.zeros(slots)
-        scale = math.log(1 + self._count)
+        # Other users' tools must not make a word common.
+        total = self._count if visible is None else max(int(visible.sum()), 1)
+
+        def holders(term: str) -> int:
+            if term not in self._postings:
+                return 0
+            having = self._postings[term][0]
+            return len(having) if visible is None else int(visible[having].sum())
+
+        scale = math.log(1 + total)
         matched, weighted = [], []
         for term in found:
             having, weights = self._postings[term]
-            rarity = (_idf(len(having), self._count) / scale) ** self._rarity_power
+            rarity = (_idf(holders(term), total) / scale) ** self._rarity_power
             matched.append(having)
             weighted.append((weights + shares.get(term, 0.0)) * (terms[term] * rarity))
         for word in told:
             having, weights = self._postings[_OF_SERVER + word]
             # It counts in full only where no tool has it for itself.
             matched.append(having)
-            weighted.append(weights / 10 if word in self._postings else weights + shares[word])
+            weighted.append(weights / 10 if holders(word) else weights + shares[word])
         matches = np.concatenate(matched, dtype=np.intp)
         return np.asarray(np.bincount(matches, np.concatenate(weighted, dtype="f8"), slots), "f8")
 

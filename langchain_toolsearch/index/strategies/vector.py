@@ -14,6 +14,7 @@ from ...errors import IndexUnavailableError
 from ...tools.origins import Origin
 from ..catalog import Scope
 from ..documents import Document
+from ..lookup import Mask
 from ..vectors.embedder import Embedder, Vectors
 from ..vectors.lessons import Lesson, LessonStore, Nearest, key_of
 from ..vectors.matrix import HeldVectors, cosines
@@ -91,9 +92,8 @@ class VectorStrategy(Strategy):
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         prepared, self._prepared = self._prepared, {}
-        slots = {_record_id(document): document.slot for document in added}
-        gone = [_record_id(document) for document in removed]
-        self._held.change(gone, {record: (slots[record], prepared[record]) for record in slots})
+        coming, gone = ({d.slot: _record_id(d) for d in each} for each in (added, removed))
+        self._held.change(gone, coming, prepared)
         self._examples.update(added, removed, prepared)
 
     def tidy(self, no_change: AbstractContextManager[object]) -> None:
@@ -133,7 +133,7 @@ class VectorStrategy(Strategy):
         scores = _blend(scores)
         if near:
             nearness = np.array([near.get(each, NONE) for each in documents], np.float32)
-            scores = lifted(scores, self._scaled(nearness))
+            scores = lifted(scores, self._scaled(nearness, scope.visible))
         return list(zip(documents, scores.tolist(), strict=True))
 
     def explain(self, query: str, document: Document) -> str:
@@ -152,19 +152,21 @@ class VectorStrategy(Strategy):
         self, request: Request, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
         """The candidates, and a row of their scores for each part of the request."""
-        return documents, self._similarity(request.vectors, documents)
+        return documents, self._similarity(request.vectors, documents, scope.visible)
 
-    def _similarity(self, vectors: Vectors, documents: list[Document]) -> Vectors:
+    def _similarity(
+        self, vectors: Vectors, documents: list[Document], visible: Mask | None = None
+    ) -> Vectors:
         tools = self._held.matrix[[document.slot for document in documents]]
-        return self._scaled(cosines(vectors, tools))
+        return self._scaled(cosines(vectors, tools), visible)
 
-    def _scaled(self, nearness: Vectors) -> Vectors:
+    def _scaled(self, nearness: Vectors, visible: Mask | None = None) -> Vectors:
         """Cosines on a scale where an unrelated query gets 0, whatever the model.
 
         Some models put all texts between 0.7 and 1. Without this, no one weight for keyword
         scores and no one cut could serve them as well as the default model.
         """
-        unrelated = min(float(self._embedder.probe @ self._held.mean), 0.95)
+        unrelated = min(float(self._embedder.probe @ self._held.mean_of(visible)), 0.95)
         return np.asarray((nearness - unrelated) / (1 - unrelated), np.float32)
 
     def _nearest(self, request: Request, scope: Scope, k: int) -> list[Document]:
@@ -173,7 +175,7 @@ class VectorStrategy(Strategy):
             fringe = held.nearest_on_fringe(request.vectors, count)
             answers = [(list(scope.at(fringe)), len(fringe))]
             for records in request.nearest:
-                slots = (held.slots[record] for record in records if record in held.slots)
+                slots = (slot for record in records for slot in held.slots.get(record, ()))
                 answers.append((list(scope.at(slots)), len(records)))
             if all(len(usable) * 2 >= given for usable, given in answers):
                 return list(dict.fromkeys(chain(*(usable for usable, _ in answers))))

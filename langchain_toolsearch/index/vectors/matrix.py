@@ -1,10 +1,12 @@
 """The vectors of an index's own tools, for exact scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
 from ...forks import new_lock
+from ..lookup import Mask
 from .embedder import Vectors
 
 # Past this many tools, the least typical are also scanned: a share of them, up to a limit.
@@ -17,8 +19,8 @@ class HeldVectors:
     """A row for each slot of the catalog."""
 
     def __init__(self) -> None:
-        self.slots: dict[str, int] = {}
-        """By record id."""
+        self.slots: dict[str, tuple[int, ...]] = {}
+        """By record id. Users' versions of a tool may differ in what is not embedded."""
         self.matrix: Vectors = np.zeros((0, 0), np.float32)
         self.mean: Vectors = np.zeros(0, np.float32)
         self.version = 0
@@ -29,25 +31,34 @@ class HeldVectors:
     def all(self) -> dict[str, Vectors]:
         """By record id. It is safe to call during a change."""
         with self._lock:
-            return dict(zip(self.slots, self.matrix[list(self.slots.values())], strict=True))
+            rows = self.matrix[[slots[0] for slots in self.slots.values()]]
+            return dict(zip(self.slots, rows, strict=True))
 
     def known(self, records: Iterable[str]) -> dict[str, Vectors]:
-        return {r: self.matrix[self.slots[r]].copy() for r in records if r in self.slots}
+        return {r: self.matrix[self.slots[r][0]].copy() for r in records if r in self.slots}
 
-    def change(self, gone: list[str], added: Mapping[str, tuple[int, Vectors]]) -> None:
-        """Drop and add records. An added one comes with its slot."""
+    def mean_of(self, visible: Mask | None) -> Vectors:
+        if visible is None or not visible.any():
+            return self.mean
+        return np.asarray(self.matrix[np.flatnonzero(visible)].mean(axis=0))
+
+    def change(
+        self, gone: Mapping[int, str], added: Mapping[int, str], vectors: Mapping[str, Vectors]
+    ) -> None:
+        """Drop and add records, which are given by slot."""
         with self._lock:
             if added:
-                last, vector = max(added.values(), key=lambda each: each[0])
-                self._make_room(last + 1, len(vector))
-            for record in gone:
-                self.matrix[self.slots.pop(record)] = 0
-            for record, (slot, vector) in added.items():
-                self.slots[record] = slot
-                self.matrix[slot] = vector
+                self._make_room(max(added) + 1, len(vectors[added[max(added)]]))
+            for slot, record in gone.items():
+                self.matrix[slot] = 0
+                if others := tuple(each for each in self.slots.pop(record) if each != slot):
+                    self.slots[record] = others
+            for slot, record in added.items():
+                self.slots[record] = (*self.slots.get(record, ()), slot)
+                self.matrix[slot] = vectors[record]
             self.version += 1
-        self.mean = self.matrix.sum(axis=0) / max(len(self.slots), 1)
-        slots = np.fromiter(self.slots.values(), np.intp, len(self.slots))
+        slots = np.fromiter(chain.from_iterable(self.slots.values()), np.intp)
+        self.mean = self.matrix.sum(axis=0) / max(len(slots), 1)
         size = min(len(slots) // _FRINGE_SHARE, _MAX_FRINGE) if len(slots) > LARGE else 0
         if size:
             slots = slots[np.argpartition(np.vecdot(self.matrix, self.mean)[slots], size)]
@@ -65,7 +76,7 @@ class HeldVectors:
     def nearest_among(self, slots: Sequence[int], queries: Vectors, count: int) -> list[int]:
         """Slots from an exact scan of these."""
         # Copying out many rows costs more than multiplying all of them.
-        if len(slots) * 4 < len(self.slots):
+        if len(slots) * 4 < len(self.matrix):
             nearness = cosines(queries, self.matrix[slots])
         else:
             nearness = cosines(queries, self.matrix)[:, slots]
