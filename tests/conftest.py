@@ -9,7 +9,16 @@ from hypothesis import HealthCheck, settings
 
 from .agents import BUILDERS, SEEING, Driver
 from .samples import make
-from .servers import RawServer, SdkServer, eventually, free_port, is_listening, running_servers
+from .servers import (
+    WITH_FASTMCP,
+    RawServer,
+    SdkServer,
+    Served,
+    eventually,
+    free_port,
+    is_listening,
+    running_servers,
+)
 from .servers.web import WebServer
 
 settings.register_profile(
@@ -69,6 +78,25 @@ def web():
     yield start
     for server in started:
         server.stop()
+
+
+@pytest.fixture(scope="session")
+def team_server():
+    with Served(WITH_FASTMCP, "team") as server:
+        yield server
+
+
+@pytest.fixture
+def team(team_server):
+    team_server.control(reset=True)
+    return team_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_token_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
 
 
 class ChromaServer:

@@ -36,7 +36,6 @@ DOWN = "This server is down now, so its tools cannot be used yet: {names}."
 SOME_DOWN = "A server is down now, so some tools cannot be found yet."
 SIGN_IN = "Ask the user to sign in again to this server, whose tools need that: {names}."
 SOME_SIGN_IN = "Ask the user to sign in again to their servers. Some tools need that."
-NOT_RUN = "{name} did not run."
 NO_TOOLS = "There are no tools to list."
 NO_ROOM = "No room to load {names} now. Call {search} again for one of them, alone in its turn."
 TOO_LARGE = "{names} cannot be loaded: the definition is over this agent's token limit."
@@ -46,6 +45,8 @@ NOT_YET = (
     "If the search in this turn found it, try again now."
 )
 GONE = "{name} is no longer available, so it did not run. Call {search} to find another tool."
+OUT_OF_REACH = "The server of {name} is down, so it did not run. Try later, or call {search}."
+SIGNED_OUT = "{name} did not run. Ask the user to sign in again to its server."
 CHANGED = (
     "{name} now means a different tool than before, so it did not run. "
     "Call {search} to search again."

@@ -281,10 +281,8 @@ class ThreadTools:
 
     def _gone(self, name: str, server: str | None) -> str:
         if server in self.view.signed_out:
-            return f"{prompts.say(prompts.NOT_RUN, name)} {prompts.say(prompts.SIGN_IN, server)}"
-        if server in self.view.down:
-            return f"{prompts.say(prompts.NOT_RUN, name)} {prompts.say(prompts.DOWN, server)}"
-        return prompts.say(prompts.GONE, name)
+            return prompts.say(prompts.SIGNED_OUT, name)
+        return prompts.say(prompts.OUT_OF_REACH if server in self.view.down else prompts.GONE, name)
 
     def _is_current(self, binding: Binding, meant: Sequence[str | None]) -> bool:
         name = binding.name

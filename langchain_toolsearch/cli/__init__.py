@@ -30,6 +30,8 @@ class Strategy(StrEnum):
 
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config or tool definitions.")]
+Config = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config.")]
+ServerName = Annotated[str, typer.Argument(metavar="SERVER", help="Its name in that file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Top = Annotated[int, typer.Option("-k", "--top", min=1, help="How many hits.")]
 OneStrategy = Annotated[Strategy, typer.Option(help="How to rank.")]
@@ -120,6 +122,33 @@ def chat(
 
     options = index_options(hints, embeddings, path, collection)
     return run_chat(file, model, yes, strategy.value, options)
+
+
+@app.command()
+def login(
+    file: Config,
+    server: ServerName,
+    browser: Annotated[bool, typer.Option(help="Open the page, besides printing it.")] = True,
+    client_id: Annotated[
+        str | None,
+        typer.Option(help="Of a client that you registered. Its secret is MCP_CLIENT_SECRET."),
+    ] = None,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="For http://127.0.0.1:PORT/callback. 0 is any.")
+    ] = 0,
+) -> int:
+    """Sign in to a server with OAuth, and store its tokens."""
+    from .login import log_in
+
+    return log_in(file, server, browser, client_id, port)
+
+
+@app.command()
+def logout(file: Config, server: ServerName) -> int:
+    """Delete a server's stored tokens."""
+    from .login import log_out
+
+    return log_out(file, server)
 
 
 @app.command()

@@ -12,6 +12,7 @@ from ..files.hints import read_hints
 from ..files.reading import read_values
 from ..index.tool_index import ToolIndex
 from ..mcp.config import connections_from, is_config
+from ..mcp.oauth.tokens import with_stored_tokens
 from ..mcp.servers import MCPServers
 from .models import load_embeddings
 from .output import Exit, note
@@ -48,7 +49,7 @@ def opened(file: Path, index: ToolIndex | None = None) -> Iterator[Source]:
             index.add(tools)
         yield Source(tools, {})
         return
-    with MCPServers(connections_from(values, file), index=index) as servers:
+    with MCPServers(with_stored_tokens(connections_from(values, file)), index=index) as servers:
         yield source_of(servers)
 
 

@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
 from . import sdk
+from .callers import Call
 from .faults import Fault, Refusal, SessionExpired, describe
-from .http import HTTP_TRANSPORTS, with_headers
+from .http import HTTP_TRANSPORTS
+from .questions import Questions
 from .session import Session
+from .signing import with_headers
 from .supervisor import Server
 
 # Streamable HTTP sends notices on another stream, so a result can overtake one.
@@ -17,16 +21,16 @@ _NOTICE_GRACE = 0.02
 _RETRY_GAP = 5.0
 _UNSURE = "The call may or may not have taken effect, and was not sent again."
 
+Send = Callable[[Call], Awaitable[Any]]
 
-async def call_tool(
-    server: Server, tool: str, arguments: dict[str, Any], headers: dict[str, Any] | None
-) -> Any:
+
+async def call_tool(server: Server, call: Call) -> Any:
     transport = server.connection["transport"]
     wanted = server.listings_wanted
-    if headers and transport in HTTP_TRANSPORTS and not server.is_closed:
-        result = await _call_as(server, headers, tool, arguments)
+    if call.headers and transport in HTTP_TRANSPORTS and not server.is_closed:
+        result = await _call_as(server, call)
     else:
-        result = await _call(server, tool, arguments)
+        result = await _call(server, call)
     if transport in HTTP_TRANSPORTS and transport != "sse" and server.listings_wanted == wanted:
         await asyncio.sleep(_NOTICE_GRACE)
     if server.listings_wanted > wanted:
@@ -41,7 +45,7 @@ def error_result(text: str) -> Any:
     return sdk.types.CallToolResult.model_validate({"content": content, "isError": True})
 
 
-async def _call(server: Server, tool: str, arguments: dict[str, Any]) -> Any:
+async def _call(server: Server, call: Call) -> Any:
     session = server.session
     is_expired = session and session.retired.done() and _has_expired(session)
     is_opening = session and not session.ready.done() and not session.retired.done()
@@ -51,40 +55,38 @@ async def _call(server: Server, tool: str, arguments: dict[str, Any]) -> Any:
     for is_last in (False, True):
         session = server.session
         try:
-            return await _call_on(server, session, tool, arguments)
+            return await _call_on(server, session, call)
         except SessionExpired:
             # It never ran, so it may be sent again.
             if not is_last and not (server.session and server.session.is_open):
                 await server.refresh()
-    return _not_sent(server, "its sessions expire at once")
+    return not_sent(server.name, "its sessions expire at once")
 
 
-async def _call_as(
-    server: Server, headers: dict[str, Any], tool: str, arguments: dict[str, Any]
-) -> Any:
+async def _call_as(server: Server, call: Call) -> Any:
     """Headers are fixed when a session opens, so a caller's own need their own session."""
-    session = server.side_session(with_headers(server.connection, headers))
+    session = server.side_session(with_headers(server.connection, call.headers or {}))
     try:
         with suppress(Fault):
             if not await session.started(server.timeouts.start):
                 session.end(f"start timed out after {server.timeouts.start:g} s")
-        return await _call_on(server, session, tool, arguments)
+        return await _call_on(server, session, call)
     except SessionExpired as fault:
-        return _not_sent(server, str(fault))
+        return not_sent(server.name, str(fault))
     finally:
         server.release(session)
 
 
-async def _call_on(
-    server: Server, session: Session | None, tool: str, arguments: dict[str, Any]
-) -> Any:
+async def _call_on(server: Server, session: Session | None, call: Call) -> Any:
     if session is None or not session.is_open:
+        if server.error and server.error.needs_sign_in:
+            return sign_in_needed(server.name, str(server.error))
         if session and session.retired.done():
-            return _not_sent(server, session.secrets.hide(describe(session.retired.result())))
-        return _not_sent(server, str(server.error))
+            return not_sent(server.name, session.secrets.hide(describe(session.retired.result())))
+        return not_sent(server.name, str(server.error))
     named, hide, timeout = f"MCP server {server.name!r}", session.secrets.hide, server.timeouts.call
     try:
-        result = await session.call(tool, arguments, server.callbacks.progress(tool), timeout)
+        result = await session.call(call, server.callbacks.progress(call.caller), timeout)
     except SessionExpired:
         raise
     except TimeoutError:
@@ -95,13 +97,13 @@ async def _call_on(
             what = "failed" if fault.status else "was lost"
             return error_result(f"{named} {what} during the call ({cause}). {_UNSURE}")
         if not fault.status:
-            return _not_sent(server, cause)
+            return not_sent(server.name, cause)
         return error_result(f"{named} refused the call: {cause}.")
     except Refusal as refusal:
         return error_result(f"{named} refused the call: {hide(describe(refusal))}")
     except (ValueError, RuntimeError):
         return error_result(f"{named} did not give a valid tool result. {_UNSURE}")
-    if getattr(result, "isError", None) or getattr(result, "is_error", None):
+    if not isinstance(result, Questions) and sdk.is_error(result):
         wire = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         return type(result).model_validate(session.secrets.hide_in(wire))
     return result
@@ -111,6 +113,13 @@ def _has_expired(session: Session) -> bool:
     return isinstance(session.retired.result(), SessionExpired)
 
 
-def _not_sent(server: Server, cause: str) -> Any:
-    named = f"MCP server {server.name!r}"
-    return error_result(f"{named} is not available ({cause}), so the call was not sent.")
+def not_sent(server: str, cause: str) -> Any:
+    return error_result(
+        f"MCP server {server!r} is not available ({cause}), so the call was not sent."
+    )
+
+
+def sign_in_needed(server: str, advice: str) -> Any:
+    return error_result(
+        f"MCP server {server!r} needs a sign-in, so the call did not run. {advice}."
+    )

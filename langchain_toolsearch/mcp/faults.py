@@ -41,8 +41,16 @@ class SessionExpired(Fault):
         super().__init__("the session has expired", ends_session=True)
 
 
+class SignInNeeded(Fault):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, status=401)
+
+
 class ServerError(ConnectionError):
     """Why a server is not working. The message is free of secrets."""
+
+    status: int | None = None
+    needs_sign_in = False
 
 
 class Refusal(Exception):
@@ -53,8 +61,10 @@ class Refusal(Exception):
         self.code = code
 
 
-def http_fault(status: int, reason: str, said: str) -> Fault:
-    parts = [f"HTTP {status} {reason}".strip(), said[:300].rstrip("."), _ADVICE.get(status)]
+def http_fault(status: int, reason: str, said: str, sign_in: str | None = None) -> Fault:
+    """`sign_in` says how to get other credentials, if the connection can take any."""
+    advice = (sign_in if status == 401 else None) or _ADVICE.get(status)
+    parts = [f"HTTP {status} {reason}".strip(), said[:300].rstrip("."), advice]
     return Fault(". ".join(filter(None, parts)), maybe_run=status >= 500, status=status)
 
 

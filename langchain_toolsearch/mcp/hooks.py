@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any, Self
 
 from . import sdk
+from .callers import CALLER, Caller, on_behalf_of
 from .loop import UserLoop
 
 Interceptor = Callable[[Any, Callable[[Any], Awaitable[Any]]], Awaitable[Any]]
@@ -67,7 +68,7 @@ class Callbacks:
     def session_options(self, options: dict[str, Any]) -> dict[str, Any]:
         options = dict(options)
         for ours, theirs in (("logging", "on_logging_message"), ("elicitation", "on_elicitation")):
-            if callback := self._with_context(theirs, None):
+            if callback := self._with_context(theirs):
                 options[f"{ours}_callback"] = callback
         notices = ("logging_callback", "message_handler")
         return {
@@ -77,11 +78,30 @@ class Callbacks:
             for key, value in options.items()
         }
 
-    def progress(self, tool: str) -> Any:
-        callback = self._with_context("on_progress", tool)
-        return callback and self._loop.running(callback, is_notice=True)
+    def progress(self, caller: Caller) -> Any:
+        """With no callback for it, progress goes to the caller's `custom` stream."""
+        if callback := self._with_context("on_progress"):
+            return partial(on_behalf_of, caller, self._loop.running(callback, is_notice=True))
+        if (runtime := caller.runtime) is None:
+            return None
 
-    def _with_context(self, name: str, tool: str | None) -> Any:
-        callback = getattr(self._given, name, None)
-        context = CallbackContext(server_name=self._server, tool_name=tool)
-        return callback and (lambda *arguments: callback(*arguments, context))
+        async def write(progress: float, total: float | None, message: str | None) -> None:
+            call = {
+                "tool_name": caller.name,
+                "tool_call_id": getattr(runtime, "tool_call_id", None),
+            }
+            facts = {"progress": progress, "total": total, "message": message}
+            event = {"type": "mcp_progress", "server": self._server, **call, **facts}
+            caller.context.copy().run(runtime.stream_writer, event)
+
+        return write
+
+    def _with_context(self, name: str) -> Any:
+        def with_context(*arguments: Any) -> Any:
+            caller = CALLER.get()
+            context = CallbackContext(server_name=self._server, tool_name=caller and caller.tool)
+            context.runtime = caller and caller.runtime
+            return callback(*arguments, context)
+
+        callback: Any = getattr(self._given, name, None)
+        return callback and with_context

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import os
 import re
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
+from functools import cache, partial
 from typing import Any
 
 from . import framing
@@ -16,6 +18,7 @@ from .faults import Fault, SessionExpired, http_fault
 from .framing import Lines, mended, too_large
 from .pace import Pace
 from .sdk import httpx
+from .signing import Signer
 from .wire import Id, Wire
 
 HTTP_TRANSPORTS = ("sse", "http", "streamable_http", "streamable-http")
@@ -24,19 +27,6 @@ _ANSWERS = ("application/json", "text/event-stream")
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError)
 _SETTLING = 0.1
 _MAX_RESENDS = 5
-
-
-def with_headers(connection: Connection, headers: dict[str, Any]) -> Connection:
-    """The connection as another user. No credential of the same kind is left to compete."""
-    replaced = {name.lower() for name in headers}
-    own = connection.get("headers") or {}
-    kept = {name: value for name, value in own.items() if name.lower() not in replaced}
-    changed = {**connection, "headers": kept | headers}
-    if "authorization" in replaced:
-        changed.pop("auth", None)
-        # httpx turns a password in the URL into an Authorization header too.
-        changed["url"] = re.sub(r"(?<=://)[^/?#]*@", "", changed["url"], count=1)
-    return changed
 
 
 class Web:
@@ -61,6 +51,7 @@ class Web:
     ) -> None:
         self._connection, self._wire = connection, wire
         self._retire, self._on_gap = retire, on_gap
+        self._signer = Signer(connection, wire.secrets, on_gap)
         self._not_before = 0.0
         self._pace = Pace()
         self._has_listened = False
@@ -81,14 +72,16 @@ class Web:
 
         async def guarded(request: Any, **options: Any) -> Any:
             async def attempt() -> Any:
-                return await send(request, **options | {"stream": True})
+                return await self._signer.send(request, partial(send, **options | {"stream": True}))
 
             if request.method == "POST":
                 response = await self._post(request, attempt)
             elif request.method == "GET":
                 response = await self._get(request, attempt)
             else:
-                response = await attempt()
+                # The end of a session, whose failure is nothing that anyone could act on.
+                await (await attempt()).aclose()
+                response = httpx.Response(204, request=request)
             if not options.get("stream"):
                 await response.aread()
             return response
@@ -105,7 +98,8 @@ class Web:
             if response.status_code < 400:
                 return self._watched(request, response, id_)
             error = await _error_in(response)
-            raise _fault_of(request, response, error, self._connection["transport"] == "sse")
+            is_sse = self._connection["transport"] == "sse"
+            raise _fault_of(request, response, error, is_sse, self._signer.advice)
         except Fault as fault:
             # A server that missed the end of the handshake would refuse all that follows.
             if fault.ends_session or message.get("method") == "notifications/initialized":
@@ -143,7 +137,7 @@ class Web:
                 if response.status_code < 400:
                     break
                 await response.aclose()
-                raise _fault_of(request, response, None, False)
+                raise _fault_of(request, response, None, False, self._signer.advice)
             except Fault as fault:
                 if not is_notices:
                     self._wire.last_fault = fault
@@ -198,6 +192,8 @@ class Web:
                     return
                 for line, _ in ended:
                     last_event = line[3:].strip() if line.startswith(b"id:") else last_event
+                    if id_ is not None and line.startswith(b"data:") and b"elicitation" in line:
+                        self._wire.came_in_answer_to(id_, mended(line[5:]))
                 if ended:
                     yield mended(b"".join(line + b"\n" for line, _ in ended)).encode()
             yield mended(lines.feed(b"\n")[0][0]).encode()
@@ -226,6 +222,8 @@ class _Body(httpx.AsyncByteStream):  # type: ignore[misc]
 async def _sent(attempt: Callable[[], Any]) -> Any:
     try:
         return await attempt()
+    except Fault:
+        raise
     except _NOT_SENT as error:
         cause = f"nothing answers at its URL ({type(error).__name__}: {error})"
         raise Fault(
@@ -252,13 +250,15 @@ async def _error_in(response: Any) -> dict[str, Any] | None:
     return None
 
 
-def _fault_of(request: Any, response: Any, error: dict[str, Any] | None, is_sse: bool) -> Fault:
+def _fault_of(
+    request: Any, response: Any, error: dict[str, Any] | None, is_sse: bool, sign_in: str | None
+) -> Fault:
     status, said = response.status_code, error["message"] if error else ""
     # The protocol says 404. Many servers say 400, and name the session.
     is_unknown = status == 404 or (status == 400 and "session" in said.lower())
     if is_unknown and (is_sse or "mcp-session-id" in request.headers):
         return SessionExpired()
-    return http_fault(status, response.reason_phrase, said)
+    return http_fault(status, response.reason_phrase, said, sign_in)
 
 
 def _retry_after(response: Any) -> float | None:
@@ -272,7 +272,14 @@ def _retry_after(response: Any) -> float | None:
 
 
 def _plain_client(**options: Any) -> Any:
-    return httpx.AsyncClient(**options)
+    trust = (os.environ.get(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
+    return httpx.AsyncClient(verify=_tls(*trust), **options)
+
+
+@cache
+def _tls(*trust: str | None) -> Any:
+    """Shared, since reading the certificates costs more than all else that a connection does."""
+    return httpx.create_ssl_context()
 
 
 def _seconds(value: Any) -> Any:

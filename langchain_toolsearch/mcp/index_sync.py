@@ -23,11 +23,11 @@ class IndexSync:
 
     def __init__(
         self,
-        index: ToolIndex | None,
+        index: ToolIndex,
         resolver: NameResolver | None,
         make: Callable[[Listed, Server], BaseTool],
     ) -> None:
-        self._index = ToolIndex(strategy="regex") if index is None else index
+        self._index = index
         self._resolver = resolver
         self._make = make
         # Replaced, never changed in place, since other threads read it.
@@ -48,6 +48,7 @@ class IndexSync:
         self.expect(server.name)
         seat = self._seats[server.name]
         seat.has_failed = lambda: server.is_down
+        seat.is_signed_out = lambda: bool(server.error and server.error.needs_sign_in)
         self._made[server] = seat, {}
 
     def detach(self, server: Server) -> None:

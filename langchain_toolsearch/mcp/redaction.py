@@ -38,6 +38,11 @@ class Secrets:
     """The secret values of one connection. Made on the sessions' thread, whose logs hide them."""
 
     def __init__(self, connection: Connection) -> None:
+        self._certain: list[str] = []
+        self._possible: list[str] = []
+        self.add(connection)
+
+    def add(self, connection: Connection) -> None:
         url = str(connection.get("url", ""))
         arguments = [str(argument) for argument in connection.get("args") or ()]
         settings = [
@@ -61,8 +66,9 @@ class Secrets:
         certain += [password for text in texts for password in _PASSWORD.findall(text)]
         parts = [*texts, *(value for _, value in inside), *url.split("?")[0].split("/")]
         certain += filter(_OPAQUE.fullmatch, parts)
-        self._certain = _forms(certain)
-        self._possible = _forms(certain + [value for _, value in settings + _PAIR.findall(url)])
+        possible = certain + [value for _, value in settings + _PAIR.findall(url)]
+        self._certain = _forms(certain, self._certain)
+        self._possible = _forms(possible, self._possible)
         if self._certain:
             _hide_in_logs()
             _live.add(self)
@@ -101,14 +107,14 @@ def _is_secret(name: str, value: str) -> bool:
     return bool(_SECRET_NAME.search(name)) or ("key" in name.lower() and not value.isalpha())
 
 
-def _forms(values: Iterable[str]) -> list[str]:
+def _forms(values: Iterable[str], known: list[str]) -> list[str]:
     def spellings(value: str) -> Iterator[str]:
         # The last word is the token of "Bearer token".
         for part in (value, *value.split()[-1:]):
             yield from (part, quote(part, safe=""), unquote(part), repr(part)[1:-1])
 
     forms = {form for value in values for form in spellings(value) if len(form) >= _MIN_LENGTH}
-    return sorted(forms, key=len, reverse=True)
+    return sorted(forms.union(known), key=len, reverse=True)
 
 
 def _without(text: str, secrets: list[str]) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, Self
@@ -13,13 +13,20 @@ from langchain_core.tools import BaseTool
 from ..errors import ConfigError
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
+from .accounts import REFUSALS, Accounts, Limits, Publish
+from .calling import Send, call_tool
 from .config import Connection, check_connection, read_config
+from .credentials import CredentialsFunction, Headers, UserCredentials, asked_for
 from .hooks import Callbacks, Interceptor
+from .http import HTTP_TRANSPORTS
 from .index_sync import IndexSync
 from .listing import Listed
 from .loop import LoopThread, UserLoop
+from .oauth.tokens import with_stored_tokens
+from .signing import with_credentials
 from .supervisor import Server, Timeouts
 from .tools import make_tool
+from .users import Open, UserFunction, Users
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +47,12 @@ class MCPServers:
         list_timeout: Seconds for it to list all its tools.
         call_timeout: Seconds for a call.
         refresh_interval: Seconds between listings, for servers that announce no changes.
+        user: `user(runtime)` gives the id of a run's user, as whom HTTP servers are then listed
+            and called. None means the shared connections.
+        credentials: `credentials(user, server)` gives that user's headers, and may be async.
+            None means the shared connection, and `{}` that the user has yet to sign in.
+        max_connections: The most that are open for users at a time.
+        idle_timeout: Seconds after which an unused one is closed, and its listing forgotten.
     """
 
     def __init__(
@@ -54,10 +67,22 @@ class MCPServers:
         list_timeout: float = 30,
         call_timeout: float = 120,
         refresh_interval: float | None = None,
+        user: UserFunction | None = None,
+        credentials: CredentialsFunction | None = None,
+        max_connections: int = 200,
+        idle_timeout: float = 300,
     ) -> None:
         interval = 1 if refresh_interval is None else refresh_interval
-        if min(start_timeout, list_timeout, call_timeout, interval) <= 0:
+        if min(start_timeout, list_timeout, call_timeout, idle_timeout, interval) <= 0:
             raise ValueError("Timeouts and refresh_interval are seconds, and must be above 0.")
+        if max_connections < 1:
+            raise ValueError("max_connections must be at least 1.")
+        if (user or credentials) and not (
+            callable(user) and callable(credentials) and index is not None
+        ):
+            raise ValueError(
+                "For users' own servers, pass two functions, user= and credentials=, and index=."
+            )
         given = dict(connections or {})
         self._refused = {n: each for n, each in given.items() if isinstance(each, ConfigError)}
         self._connections = {
@@ -70,10 +95,15 @@ class MCPServers:
         self._timeouts = Timeouts(start_timeout, list_timeout, call_timeout, refresh_interval)
         self._callbacks = callbacks
         self._interceptors = list(tool_interceptors or ())
-        self._sync = IndexSync(index, resolver, self._make_tool)
+        index = ToolIndex(strategy="regex") if index is None else index
+        self._sync = IndexSync(index, resolver, self._shared_tool)
+        self._users = Users(user, index, resolver, self._make_tool) if user else None
+        self._credentials = credentials
+        listing_age = min(idle_timeout, refresh_interval or idle_timeout)
+        self._limits = Limits(max_connections, idle_timeout, listing_age, start_timeout)
         # One whose entry is refused keeps its place, so that no later server passes for it.
         for name in given:
-            self._sync.expect(name)
+            (self._users_of(name) or self._sync).expect(name)
         # Replaced, never changed in place, since other threads read it.
         self._servers: dict[str, Server] = {}
         self._leaving: set[asyncio.Task[None]] = set()
@@ -84,25 +114,31 @@ class MCPServers:
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        """Read an editor's MCP file. A server whose entry cannot be used shows in `errors`."""
-        return cls(read_config(path), **options)
+        """Read an editor's MCP file, and use the tokens that the `login` command has stored.
+
+        A server whose entry cannot be used shows in `errors`.
+        """
+        return cls(with_stored_tokens(read_config(path)), **options)
 
     @property
     def tools(self) -> list[BaseTool]:
-        """Every server's tools. Those of a server that is down stay, and report that if called."""
+        """The tools that everyone has. Those of a server that is down stay, and say so."""
         return self._sync.tools
 
     @property
     def errors(self) -> dict[str, Exception]:
         """Why each failed server is not working, until a retry succeeds."""
-        errors = {name: server.error for name, server in self._servers.items()}
-        return {**self._refused, **{name: error for name, error in errors.items() if error}}
+        of_users = list(accounts.connected.values()) if (accounts := self._accounts) else []
+        errors = {s.name: s.error for s in of_users if s.error and s.error.status not in REFUSALS}
+        errors |= {name: server.error for name, server in self._servers.items() if server.error}
+        return {**self._refused, **errors}
 
     async def refresh(self) -> None:
         """List every server's tools now, and retry those that failed."""
 
         async def refresh_all() -> None:
-            await asyncio.gather(*(server.refresh() for server in self._servers.values()))
+            of_users = [accounts.refresh()] if (accounts := self._accounts) else []
+            await asyncio.gather(*(each.refresh() for each in self._servers.values()), *of_users)
 
         await self._open_loop().run(refresh_all())
 
@@ -111,11 +147,14 @@ class MCPServers:
         check_connection(name, connection)
 
         async def add() -> None:
-            if name in self._servers:
+            if name in self._connections:
                 raise ValueError(f"There is a server named {name!r} already. Remove it first.")
             self._connections[name] = connection
             self._refused.pop(name, None)
-            await self._launch(name).settled()
+            if users := self._users_of(name):
+                users.expect(name)
+            else:
+                await self._launch(name).settled()
 
         await self._open_loop().run(add())
 
@@ -125,12 +164,18 @@ class MCPServers:
         async def remove() -> None:
             if self._refused.pop(name, None):
                 return
-            if name not in self._servers:
-                raise ValueError(f"There is no server {name!r}. There are: {list(self._servers)}.")
+            if name not in self._connections:
+                raise ValueError(f"There is no server {name!r}. There are: {[*self._connections]}.")
+            users = self._users_of(name)
             del self._connections[name]
-            await self._retire([name])
+            await (users.retire([name]) if users else self._retire([name]))
 
         await self._open_loop().run(remove())
+
+    async def disconnect(self, user: Hashable) -> None:
+        """Close a user's connections and forget their listings, as when they sign out."""
+        if accounts := self._accounts:
+            await self._open_loop().run(accounts.drop(lambda account: account.user == user))
 
     async def __aenter__(self) -> Self:
         starting = self._open(asyncio.get_running_loop())
@@ -164,7 +209,12 @@ class MCPServers:
         return self._loop.submit(self._start())
 
     async def _start(self) -> None:
-        servers = [self._launch(name) for name in self._connections]
+        if self._users:
+            accounts = Accounts(self._limits, self._credentials_of, self._launch_for_user)
+            self._users.open = Open(accounts, self._open_loop(), self._user_loop)
+        for name in self._connections:
+            (self._users_of(name) or self._sync).expect(name)
+        servers = [self._launch(name) for name in self._connections if not self._users_of(name)]
         await asyncio.gather(*(server.settled() for server in servers))
         # Only now, so that names go by the order of the connections and not by who was quickest.
         published = None
@@ -176,6 +226,10 @@ class MCPServers:
     def _close(self) -> Future[None]:
         async def stop() -> None:
             self._started = False
+            if (users := self._users) and (accounts := self._accounts):
+                users.open = None
+                await accounts.close()
+                await users.retire(users.servers)
             await self._retire(list(self._servers))
             await asyncio.gather(*self._leaving)
 
@@ -189,18 +243,39 @@ class MCPServers:
             loop.stop()
         return self._closing
 
+    @property
+    def _accounts(self) -> Accounts | None:
+        return open_.accounts if self._users and (open_ := self._users.open) else None
+
+    def _users_of(self, name: str) -> Users | None:
+        """Only HTTP can say who is calling."""
+        connection = self._connections.get(name, {})
+        return self._users if connection.get("transport") in HTTP_TRANSPORTS else None
+
+    async def _credentials_of(self, user: Hashable, name: str) -> Headers | None:
+        assert self._credentials
+        return await asked_for(self._credentials, user, name, self._user_loop, self._timeouts.start)
+
     def _launch(self, name: str) -> Server:
-        connection = self._connections[name]
+        server = self._server(name, self._connections[name], self._publish)
+        self._sync.attach(server)
+        self._servers = {**self._servers, name: server}
+        return server
+
+    def _launch_for_user(self, name: str, own: UserCredentials | None, publish: Publish) -> Server:
+        shared = self._connections[name]
+        return self._server(
+            name, with_credentials(shared, own.headers, own) if own else shared, publish
+        )
+
+    def _server(self, name: str, connection: Connection, publish: Publish) -> Server:
         timeouts = replace(
             self._timeouts,
             start=connection.get("start_timeout") or self._timeouts.start,
             call=connection.get("call_timeout") or self._timeouts.call,
         )
         callbacks = Callbacks(self._callbacks, name, self._user_loop)
-        server = Server(name, connection, timeouts, callbacks, self._publish)
-        self._sync.attach(server)
-        self._servers = {**self._servers, name: server}
-        return server
+        return Server(name, connection, timeouts, callbacks, publish)
 
     async def _retire(self, names: list[str]) -> None:
         closing = []
@@ -219,8 +294,16 @@ class MCPServers:
         if self._started:
             await asyncio.to_thread(self._sync.publish, [server])
 
-    def _make_tool(self, listed: Listed, server: Server) -> BaseTool:
-        return make_tool(listed, server, self._open_loop(), self._user_loop, self._interceptors)
+    def _shared_tool(self, listed: Listed, server: Server) -> BaseTool:
+        loop = self._open_loop()
+        return self._make_tool(
+            listed, server.name, server.instructions, lambda call: loop.run(call_tool(server, call))
+        )
+
+    def _make_tool(
+        self, listed: Listed, server: str, instructions: str | None, send: Send
+    ) -> BaseTool:
+        return make_tool(listed, server, instructions, send, self._user_loop, self._interceptors)
 
     def _open_loop(self) -> LoopThread:
         if self._loop is None:

@@ -9,13 +9,16 @@ from typing import Any, TypeVar
 
 from ..text import printable
 from . import child, sdk
+from .callers import Call, on_behalf_of
 from .config import Connection
 from .faults import Fault, Refusal, describe, innermost
 from .http import Web
 from .pace import Pace
+from .questions import Questions
 from .redaction import Secrets
 from .wire import EXCHANGE, Exchange, Wire
 
+logger = logging.getLogger(__name__)
 stderr_logger = logging.getLogger("langchain_toolsearch.mcp.stderr")
 
 _CLOSE_TIMEOUT = 8.0
@@ -23,6 +26,10 @@ _CLOSE_TIMEOUT = 8.0
 _HANDOVER = 2.0
 _STDERR_GRACE = 0.05
 _SUBSCRIBE_TIMEOUT = 5.0
+_NOBODY_TO_ASK = (
+    "The tool has a question, and nobody could be asked. That needs a checkpointer, or an "
+    "on_elicitation callback."
+)
 
 _T = TypeVar("_T")
 
@@ -44,10 +51,13 @@ class Session:
     ) -> None:
         self._name, self._connection, self.secrets = name, connection, secrets
         self._on_list_changed = on_list_changed
-        self.wire = Wire(secrets, on_list_changed)
+        self._options = connection.get("session_kwargs") or {}
+        self._ask_person = self._options.get("elicitation_callback")
+        self.wire = Wire(secrets, on_list_changed, takes_requests=bool(self._ask_person))
         self._last_stderr = ""
         self._requests: dict[asyncio.Task[Any], Exchange] = {}
         self._chores: set[asyncio.Task[Any]] = set()
+        self.was_called = False
         self.born = time.monotonic()
         loop = asyncio.get_running_loop()
         self.ready: asyncio.Future[sdk.Client] = loop.create_future()
@@ -74,12 +84,26 @@ class Session:
         await self._request(lambda client: client.list_page(cursor), exchange, None)
         return exchange.result
 
-    async def call(
-        self, tool: str, arguments: dict[str, Any], progress: Any, timeout: float
-    ) -> Any:
-        """Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result."""
-        exchange = Exchange(asyncio.get_running_loop().time() + timeout)
-        return await self._request(lambda c: c.call(tool, arguments, progress), exchange, timeout)
+    async def call(self, call: Call, progress: Any, timeout: float) -> Any:
+        """A result or `Questions`.
+
+        Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result.
+        """
+        self.was_called = True
+        is_one_stream = self._connection["transport"] in ("stdio", "sse", "websocket")
+        in_turn = bool(self._ask_person) and is_one_stream and not self.ready.result().is_modern
+
+        def send(client: sdk.Client) -> Awaitable[Any]:
+            return client.call(call.tool, call.arguments, progress, *call.answers or ())
+
+        async with self.wire.callers.calling(call.caller, timeout, in_turn=in_turn):
+            exchange = Exchange(asyncio.get_running_loop().time() + timeout, caller=call.caller)
+            try:
+                return await self._request(send, exchange, timeout)
+            except Refusal:
+                if not exchange.is_paused:
+                    raise
+                return Questions.of(exchange.result)
 
     async def failure(self, *, maybe_run: bool = False) -> Fault:
         # A dying child's last words come through another pipe, a moment later.
@@ -164,7 +188,7 @@ class Session:
             self.end("the connection was closed")
 
     async def _talk(self, probe: bool) -> None:
-        options = self._connection.get("session_kwargs") or {}
+        options = {**self._options, "elicitation_callback": self._on_question}
         try:
             async with sdk.Client.open((self.wire.incoming, self.wire), options, probe=probe) as it:
                 if it.must_subscribe:
@@ -173,6 +197,19 @@ class Session:
                 await asyncio.Event().wait()
         except Exception as error:
             self.end(self._fault_of(error))
+
+    async def _on_question(self, context: Any, question: Any) -> Any:
+        """Under protocol 2026-07-28 this runs inside the call, and an error ends that."""
+        exchange = EXCHANGE.get()
+        caller = exchange.caller if exchange else self.wire.callers.take_asker(context.request_id)
+        if exchange and caller and caller.can_pause:
+            exchange.is_paused = True
+        elif self._ask_person:
+            try:
+                return await on_behalf_of(caller, self._ask_person, context, question)
+            except Exception:
+                logger.exception("The elicitation callback failed for MCP server %r.", self._name)
+        return sdk.types.ErrorData(code=-32600, message=_NOBODY_TO_ASK)
 
     async def _follow_notices(self, client: sdk.Client) -> None:
         """Returns once the first subscription stands, so that no change slips past a listing."""

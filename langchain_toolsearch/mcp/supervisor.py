@@ -11,6 +11,7 @@ from typing import Any
 
 from . import sdk
 from .config import Connection
+from .credentials import KEY, UserCredentials
 from .faults import Fault, ServerError, SessionExpired, describe
 from .hooks import Callbacks
 from .listing import Listed, list_tools
@@ -147,7 +148,12 @@ class Server:
             except SessionExpired:
                 await self._list(await self._connected())
         except Exception as error:
-            self._record(ServerError(self._secrets.hide(describe(error))))
+            failure = ServerError(self._secrets.hide(describe(error)))
+            credentials = self.connection.get(KEY)
+            rejections = credentials.rejections if credentials else ()
+            failure.status = getattr(error, "status", None)
+            failure.needs_sign_in = failure.status in rejections
+            self._record(failure)
         else:
             self._record(None)
         finally:
@@ -163,7 +169,8 @@ class Server:
             is_steady = old.ready.done() and time.monotonic() - old.born > _STEADY
             self._failures = 0 if is_steady else self._failures
             is_routine = isinstance(old.retired.result(), SessionExpired)
-            if self.error is None and not (is_routine and (is_steady or self._awaited.is_set())):
+            was_needed = is_steady or old.was_called or self._awaited.is_set()
+            if self.error is None and not (is_routine and was_needed):
                 raise await old.failure()
             if self.connection["transport"] == "stdio":
                 await old.close()
@@ -207,7 +214,9 @@ class Server:
         await self._publish(self)
 
     def _record(self, error: ServerError | None) -> None:
-        if error and not self.error:
+        if error and error.needs_sign_in and isinstance(self.connection[KEY], UserCredentials):
+            logger.info("MCP server %r wants a user to sign in.", self.name)
+        elif error and not self.error:
             logger.warning("MCP server %r failed, and will be retried: %s", self.name, error)
         elif self.error and not error:
             logger.info("MCP server %r is back.", self.name)

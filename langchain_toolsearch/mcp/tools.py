@@ -1,33 +1,44 @@
 """An MCP tool as a LangChain tool that works from sync and async code."""
 
 import asyncio
+import hashlib
+import json
 import threading
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
+from langgraph.runtime import get_runtime
 from langgraph.types import Command
 from pydantic import Field
 
+from ..agent.paused_work import can_pause
 from ..index.documents import HINTS_KEY
 from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
-from .calling import call_tool, error_result
+from .callers import Call, Caller
+from .calling import Send, error_result
 from .hooks import CallRequest, Interceptor, intercepted
 from .listing import Listed
-from .loop import LoopThread, UserLoop
+from .loop import UserLoop
+from .questions import Answers, pausing
 from .results import content_and_artifact
-from .supervisor import Server
 
 _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _RUNTIME = "injected_tool_runtime"
+
+
+class _Given(NamedTuple):
+    arguments: dict[str, Any]
+    name: str
+    id: str | None
 
 
 class MCPTool(StructuredTool):
@@ -45,7 +56,7 @@ class MCPTool(StructuredTool):
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         _, arguments = super()._to_args_and_kwargs(tool_input, tool_call_id)
         runtime = arguments.pop(_RUNTIME, None)
-        return (arguments,), {_RUNTIME: runtime}
+        return (_Given(arguments, self.name, tool_call_id),), {_RUNTIME: runtime}
 
     async def _arun(self, *args: Any, **kwargs: Any) -> Any:
         # LangChain's own inspects two signatures on each call, which takes a fifth of a quick one.
@@ -55,28 +66,37 @@ class MCPTool(StructuredTool):
 
 def make_tool(
     listed: Listed,
-    server: Server,
-    loop: LoopThread,
+    server: str,
+    instructions: str | None,
+    send: Send,
     user_loop: UserLoop,
     interceptors: Sequence[Interceptor],
 ) -> BaseTool:
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
-    async def send(request: Any) -> Any:
-        try:
-            return await loop.run(call_tool(server, request.name, request.args, request.headers))
-        except ConnectionError as error:
-            return error_result(f"The call was not sent: {error}.")
+    async def run(given: _Given, runtime: Any, *, is_sync: bool) -> Any:
+        arguments = with_own_keys(as_meant(given.arguments, schema), own_keys)
+        caller = _caller(listed.name, given.name, runtime)
 
-    handler = intercepted(send, interceptors)
+        async def handler(request: Any) -> Any:
+            async def one_round(answers: Answers | None) -> Any:
+                try:
+                    return await send(
+                        Call(request.name, request.args, request.headers, caller, answers)
+                    )
+                except ConnectionError as error:
+                    return error_result(f"The call was not sent: {error}.")
 
-    async def acall(
-        arguments: dict[str, Any],
-        injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
-    ) -> Any:
-        arguments = with_own_keys(as_meant(arguments, schema), own_keys)
-        request = CallRequest(listed.name, arguments, server.name, runtime=injected_tool_runtime)
-        result = await handler(request)
+            if not caller.can_pause:
+                return await one_round(None)
+            facts = json.dumps(
+                [given.id, server, request.name, arguments], sort_keys=True, default=str
+            )
+            key = hashlib.sha256(facts.encode()).hexdigest()[:24]
+            return await pausing(one_round, key, given.name, is_sync=is_sync)
+
+        request = CallRequest(listed.name, arguments, server, runtime=runtime)
+        result = await intercepted(handler, interceptors)(request)
         if isinstance(result, ToolMessage | Command):
             return result, None
         wire = result.model_dump(mode="json", by_alias=True)
@@ -85,12 +105,18 @@ def make_tool(
             raise _Failure(content)
         return content, artifact
 
+    async def acall(
+        given: _Given,
+        injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
+    ) -> Any:
+        return await run(given, injected_tool_runtime, is_sync=False)
+
     def call(
-        arguments: dict[str, Any],
+        given: _Given,
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
         with user_loop.blocked_by_this_thread():
-            return _waited_for(acall(arguments, injected_tool_runtime))
+            return _waited_for(run(given, injected_tool_runtime, is_sync=True))
 
     return MCPTool(
         name=listed.name,
@@ -102,8 +128,17 @@ def make_tool(
         response_format="content_and_artifact",
         handle_tool_error=_reported,
         metadata=_metadata(listed)
-        | origin_metadata(server.name, listed.name, listed.title, server.instructions),
+        | origin_metadata(server, listed.name, listed.title, instructions),
     )
+
+
+def _caller(tool: str, name: str, runtime: Any) -> Caller:
+    try:
+        of_the_node: Any = get_runtime()
+    except RuntimeError:
+        of_the_node = None
+    step = getattr(of_the_node, "execution_info", None)
+    return Caller(tool, name, runtime or of_the_node, step and step.checkpoint_id, can_pause())
 
 
 def _metadata(listed: Listed) -> dict[str, Any]:

@@ -15,10 +15,13 @@ import anyio
 from anyio.abc import ObjectSendStream
 
 from . import sdk
+from .callers import Caller, Callers
 from .faults import Fault
 from .redaction import Secrets
 
 Id = int | str
+
+_QUESTION = "elicitation/create"
 
 
 @dataclass(eq=False)
@@ -31,6 +34,9 @@ class Exchange:
     result: Any = None
     """As the server sent it, before the SDK judged it."""
     fault: Fault | None = None
+    caller: Caller | None = None
+    is_paused: bool = False
+    """Whether the result holds questions, which are for the caller to answer."""
 
 
 EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
@@ -43,15 +49,18 @@ class Wire(ObjectSendStream[Any]):
     Args:
         secrets: Hidden in the server's errors and notifications.
         on_list_changed: Called for each notice, in the order of the server's messages.
+        takes_requests: Whether anyone can answer a question that comes as a server's request.
     """
 
-    def __init__(self, secrets: Secrets, on_list_changed: Callable[[], None]) -> None:
+    def __init__(
+        self, secrets: Secrets, on_list_changed: Callable[[], None], takes_requests: bool
+    ) -> None:
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
         self.transmit: Callable[[Any], Awaitable[None]]
         self.waiting: dict[Id, Exchange] = {}
         self.last_fault: Fault | None = None
         self.has_answered = False
-        self._secrets = secrets
+        self.secrets, self.callers, self.takes_requests = secrets, Callers(), takes_requests
         self._on_list_changed = on_list_changed
 
     async def send(self, item: Any) -> None:
@@ -59,6 +68,8 @@ class Wire(ObjectSendStream[Any]):
         if hasattr(message, "method") and (id_ := getattr(message, "id", None)) is not None:
             exchange = self.waiting[id_] = EXCHANGE.get() or Exchange()
             exchange.id, self.last_fault = id_, None
+            if message.method == "initialize" and not self.takes_requests:
+                message.params["capabilities"].pop("elicitation", None)
         await self.transmit(item)
 
     async def aclose(self) -> None:
@@ -79,18 +90,27 @@ class Wire(ObjectSendStream[Any]):
         error = error or {"code": -32603, "message": str(fault)}
         self.deliver(sdk.parse(json.dumps({"jsonrpc": "2.0", "id": id_, "error": error})))
 
+    def came_in_answer_to(self, id_: Id, text: str) -> None:
+        """If this message is a question, it is one of that request's."""
+        with suppress(ValueError, TypeError, KeyError, RecursionError):
+            if (message := json.loads(text))["method"] == _QUESTION:
+                exchange = self.waiting.get(id_)
+                self.callers.asked_by(message["id"], exchange.caller if exchange else None)
+
     def _seen(self, item: Any) -> Any:
         message = sdk.inner(item)
         method = getattr(message, "method", None)
         if method == "notifications/tools/list_changed":
             self._on_list_changed()
+        elif method == _QUESTION and hasattr(message, "id"):
+            self.callers.asked(message.id)
         elif method is None and (exchange := self._answered(message.id)):
             exchange.result = getattr(message, "result", None)
             self.has_answered = True
         if error := getattr(message, "error", None):
-            error.message, error.data = self._secrets.hide_in([error.message, error.data])
+            error.message, error.data = self.secrets.hide_in([error.message, error.data])
         elif method and not hasattr(message, "id"):
-            message.params = self._secrets.hide_in(message.params)
+            message.params = self.secrets.hide_in(message.params)
         return item
 
     def _answered(self, id_: Any) -> Exchange | None:

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import subprocess
-import sys
 
 import pytest
 
@@ -14,6 +13,7 @@ from ..agents import Driver, find
 from ..servers import (
     HERE,
     IS_SDK_2,
+    WITH_FASTMCP,
     eventually,
     free_port,
     from_a_registry,
@@ -23,8 +23,7 @@ from ..servers import (
     run,
 )
 
-WITH_FASTMCP = ["uv", "run", "--quiet", "--no-project", "--isolated", "--with", "fastmcp>=4,<5"]
-FAST = [*([sys.executable] if IS_SDK_2 else [*WITH_FASTMCP, "python"]), str(HERE / "fast.py")]
+FAST = [*WITH_FASTMCP, str(HERE / "fast.py")]
 
 
 def test_the_reference_servers_list_and_answer(tmp_path):

@@ -13,6 +13,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -21,6 +22,9 @@ HERE = Path(__file__).parent
 IS_SDK_2 = not version("mcp").startswith("1.")
 on_sdk_1 = pytest.mark.skipif(IS_SDK_2, reason="needs mcp 1 and the adapters")
 on_sdk_2 = pytest.mark.skipif(not IS_SDK_2, reason="needs mcp 2")
+_ISOLATED = ["uv", "run", "--quiet", "--no-project", "--isolated", "--with"]
+WITH_FASTMCP = [sys.executable] if IS_SDK_2 else [*_ISOLATED, "fastmcp>=4,<5", "python"]
+WITH_SDK_1 = [*_ISOLATED, "mcp<2", "python"] if IS_SDK_2 else [sys.executable]
 Callbacks = (
     SimpleNamespace if IS_SDK_2 else import_module("langchain_mcp_adapters.callbacks").Callbacks
 )
@@ -139,6 +143,31 @@ class SdkServer:
         if self._process:
             self._process.kill()
             self._process.wait()
+
+
+class Served:
+    """A script of this folder that serves HTTP on the port that it is given first."""
+
+    def __init__(self, python, script, *options):
+        port = free_port()
+        self.base = f"http://127.0.0.1:{port}"
+        self.connection = {"transport": "streamable_http", "url": f"{self.base}/mcp"}
+        # By its module name, or `running_servers` would take a shared one for a leftover.
+        self._process = subprocess.Popen([*python, "-m", script, str(port), *options], cwd=HERE)
+        eventually(lambda: is_listening(port), 300)
+
+    def control(self, **changes):
+        """Change the server's settings, and get what it has seen."""
+        with urlopen(f"{self.base}/control", json.dumps(changes).encode()) as response:
+            return json.load(response)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in [*psutil.Process(self._process.pid).children(True), self._process]:
+            process.kill()
+        self._process.wait()
 
 
 def connections(*servers):

@@ -75,10 +75,14 @@ class _Handler(BaseHTTPRequestHandler):
         return True
 
     def do_GET(self):
+        if self.path.startswith("/.well-known"):
+            self.send(404)
+            return
         self.server.owner.requests.append("GET")
         self.server.owner.listen(self)
 
     def do_DELETE(self):
+        self.server.owner.sessions.discard(self.headers.get("mcp-session-id"))
         self.send(200)
 
     def do_POST(self):

@@ -9,17 +9,39 @@ from mcp.client.stdio import get_default_environment as default_environment
 VERSION = version("mcp")
 
 if TYPE_CHECKING or not VERSION.startswith("1."):
-    from .version_2 import Client, ProtocolError, httpx, inner, parse, remote, serialized
+    from .version_2 import (
+        Client,
+        ProtocolError,
+        authorization,
+        httpx,
+        inner,
+        is_error,
+        parse,
+        remote,
+        serialized,
+    )
 else:
-    from .version_1 import Client, ProtocolError, httpx, inner, parse, remote, serialized
+    from .version_1 import (
+        Client,
+        ProtocolError,
+        authorization,
+        httpx,
+        inner,
+        is_error,
+        parse,
+        remote,
+        serialized,
+    )
 
 __all__ = [
     "VERSION",
     "Client",
     "ProtocolError",
+    "authorization",
     "default_environment",
     "httpx",
     "inner",
+    "is_error",
     "parse",
     "remote",
     "serialized",

@@ -1,7 +1,7 @@
 """`mcp` 1, which `langchain-mcp-adapters` needs."""
 
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib import import_module
 from typing import Any, Self
 
@@ -22,8 +22,17 @@ def inner(item: Any) -> Any:
     return item.message.root
 
 
+def is_error(result: Any) -> bool:
+    return bool(result.isError)
+
+
 def serialized(item: Any) -> str:
     return str(item.message.model_dump_json(by_alias=True, exclude_none=True))
+
+
+def authorization(query: Mapping[str, str]) -> Any:
+    """What the OAuth flow wants of the browser's return."""
+    return query["code"], query["state"]
 
 
 @asynccontextmanager
@@ -45,7 +54,31 @@ async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> A
             yield streams[:2]
 
 
+class _Session(ClientSession):  # type: ignore[misc]
+    """The SDK's own reads nothing more while a person is asked, which holds up every call."""
+
+    async def _received_request(self, responder: Any) -> None:
+        answer = super()._received_request
+
+        async def aside() -> None:
+            try:
+                await answer(responder)
+            except Exception as error:
+                # As the SDK does. Raised here, it would end the session.
+                with suppress(Exception), responder:
+                    await responder.respond(
+                        types.ErrorData(code=-32603, message=type(error).__name__)
+                    )
+
+        if isinstance(responder.request.root, types.ElicitRequest):
+            self._task_group.start_soon(aside)
+        else:
+            await answer(responder)
+
+
 class Client:
+    is_modern = False
+    """Whether it speaks protocol 2026-07-28 with this server."""
     probes = False
     """Whether opening starts with a request that an old server may not survive."""
 
@@ -59,7 +92,7 @@ class Client:
     async def open(
         cls, streams: tuple[Any, Any], options: Mapping[str, Any], *, probe: bool
     ) -> AsyncIterator[Self]:
-        async with ClientSession(*streams, **options) as session:
+        async with _Session(*streams, **options) as session:
             yield cls(session, await session.initialize())
 
     async def list_page(self, cursor: str | None) -> None:
@@ -67,7 +100,9 @@ class Client:
         request = types.ClientRequest(types.ListToolsRequest(params=page))
         await self._session.send_request(request, types.Result)
 
-    async def call(self, name: str, arguments: dict[str, Any], progress: Any) -> Any:
+    async def call(self, name: str, arguments: dict[str, Any], progress: Any, *answers: Any) -> Any:
+        if answers:
+            raise ValueError("Answers to a paused call need mcp 2.")
         # Not `call_tool`, which lists by itself and raises on a result after the tool has run.
         parameters = types.CallToolRequestParams(name=name, arguments=arguments)
         request = types.ClientRequest(types.CallToolRequest(params=parameters))

@@ -28,8 +28,17 @@ def inner(item: Any) -> Any:
     return item.message
 
 
+def is_error(result: Any) -> bool:
+    return bool(result.is_error)
+
+
 def serialized(item: Any) -> str:
     return str(item.message.model_dump_json(by_alias=True, exclude_unset=True))
+
+
+def authorization(query: Mapping[str, str]) -> Any:
+    """What the OAuth flow wants of the browser's return."""
+    return import_module("mcp.shared.auth").AuthorizationCodeResult.model_validate(query)
 
 
 @asynccontextmanager
@@ -58,6 +67,7 @@ class Client:
 
     def __init__(self, client: Any) -> None:
         self._client = client
+        self.is_modern: bool = client.session.discover_result is not None
         self._tools = client.server_capabilities.tools
         self.has_tools = self._tools is not None
         self.instructions: str | None = client.instructions
@@ -84,16 +94,29 @@ class Client:
         with suppress(ValidationError):
             await self._client.session.list_tools(params=page)
 
-    async def call(self, name: str, arguments: dict[str, Any], progress: Any) -> Any:
-        return await self._client.call_tool(name, arguments, progress_callback=progress)
+    async def call(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        progress: Any,
+        responses: Mapping[str, Any] | None = None,
+        state: str | None = None,
+    ) -> Any:
+        answers = responses and {key: types.ElicitResult(**each) for key, each in responses.items()}
+        return await self._client.call_tool(
+            name,
+            arguments,
+            progress_callback=progress,
+            input_responses=answers,
+            request_state=state,
+        )
 
     async def cancelled(self, id_: int | str) -> None:
         """Nothing to do: this SDK tells the server itself."""
 
     @property
     def must_subscribe(self) -> bool:
-        is_modern = self._client.session.discover_result is not None
-        return is_modern and self.has_tools and bool(self._tools.list_changed)
+        return self.is_modern and self.has_tools and bool(self._tools.list_changed)
 
     def notices(self) -> Any:
         """A context that holds a subscription to list changes."""

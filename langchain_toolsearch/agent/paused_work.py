@@ -1,0 +1,95 @@
+"""A pause in the middle of a tool, after which the tool goes on and does not start again.
+
+LangGraph keeps a list of the answers that a task has had. A question goes into that list too, with
+what the tool needs to go on, and the next answer is then that question's.
+"""
+
+import threading
+from collections.abc import Callable
+from contextvars import copy_context
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables.config import ensure_config, var_child_runnable_config
+from langgraph.errors import GraphInterrupt
+from langgraph.types import interrupt
+
+_MARK = "toolsearch_paused"
+# Under a plain `ToolNode`, the calls of a turn share one task.
+_lock = threading.Lock()
+
+
+def can_pause() -> bool:
+    return bool(ensure_config()["configurable"].get("__pregel_checkpointer"))
+
+
+class PausedWork:
+    """The pauses of one piece of work.
+
+    Args:
+        key: Tells this work from all other work of its task.
+        schema: Gives the type that an answer to a question must have.
+    """
+
+    def __init__(self, key: str, schema: Callable[[Any], Any]) -> None:
+        self._key, self._schema = key, schema
+        self._config = ensure_config()
+        self._scratchpad = self._config["configurable"]["__pregel_scratchpad"]
+        self._kept: list[Any] = self._scratchpad.resume
+
+    @property
+    def has_paused(self) -> bool:
+        return any(self._is_ours(at) for at in self._answers())
+
+    def pause(self, question: Any, place: Any) -> None:
+        """It raises. `place` is plain data, which `resume` gives back."""
+        with _lock:
+            self._kept.append({_MARK: self._key, "question": question, "place": place})
+            first = next(at for at, answer in self._answers().items() if answer is None)
+            # An answer that is there before its question was meant for another.
+            self._ask(first, len(self._kept), get_null_resume=lambda _: None)
+
+    def resume(self) -> tuple[Any, Any]:
+        """The place of the last pause, and its answer. It pauses again if there is none."""
+        with _lock:
+            ours = max(filter(self._is_ours, self._answers()))
+            while (answered_at := (answers := self._answers())[ours]) is None:
+                self._ask(next(at for at in answers if answers[at] is None), len(self._kept))
+            answer = self._ask(ours, answered_at)
+            # A later `interrupt` of this task must pass over what is ours.
+            while self._scratchpad.interrupt_counter() < answered_at:
+                pass
+            return self._kept[ours]["place"], answer
+
+    def _is_ours(self, at: int) -> bool:
+        return bool(self._kept[at][_MARK] == self._key)
+
+    def _answers(self) -> dict[int, int | None]:
+        """For the position of each question, that of its answer."""
+        answers: dict[int, int | None] = {}
+        for at, entry in enumerate(self._kept):
+            if isinstance(entry, dict) and _MARK in entry:
+                answers[at] = None
+            elif waiting := [each for each, answer in answers.items() if answer is None]:
+                answers[waiting[0]] = at
+        return answers
+
+    def _ask(self, asked_at: int, answered_at: int, **changes: Any) -> Any:
+        question, known = self._kept[asked_at]["question"], self._config["configurable"]
+        scratchpad = replace(self._scratchpad, interrupt_counter=lambda: answered_at, **changes)
+
+        def ask() -> Any:
+            own = {**known, "__pregel_scratchpad": scratchpad}
+            var_child_runnable_config.set({**self._config, "configurable": own})
+            return interrupt(question, response_schema=self._schema(question))
+
+        try:
+            return copy_context().run(ask)
+        except GraphInterrupt:
+            raise
+        except Exception:
+            # It was malformed, and the question stays open.
+            del self._kept[answered_at : answered_at + 1]
+            raise
+        finally:
+            known["__pregel_send"]([("__resume__", list(self._kept))])

@@ -1,0 +1,82 @@
+"""Credentials that change while a connection lasts."""
+
+import asyncio
+import inspect
+import logging
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Protocol
+
+from ..waiting import in_thread
+from .loop import UserLoop
+
+logger = logging.getLogger(__name__)
+
+KEY = "_credentials"
+"""Where a connection holds them."""
+
+Headers = dict[str, str]
+Given = Mapping[str, str] | None
+CredentialsFunction = Callable[[Any, str], Given | Awaitable[Given]]
+
+
+class Credentials(Protocol):
+    rejections: tuple[int, ...]
+    """The HTTP statuses after which others may do better."""
+    advice: str
+    """What to do when none are accepted."""
+
+    async def current(self) -> Headers: ...
+
+    async def renewed(self, rejected: Headers) -> Headers:
+        """Others, or the same if there are none."""
+
+
+class UserCredentials:
+    """One user's at one server, as the application gives them."""
+
+    rejections: tuple[int, ...] = (401, 403)
+    advice = "Ask the user to sign in again"
+
+    def __init__(self, headers: Headers, ask: Callable[[], Awaitable[Headers | None]]) -> None:
+        self.headers, self._ask = headers, ask
+        self.are_withdrawn = False
+        self._asking = asyncio.Lock()
+
+    async def current(self) -> Headers:
+        return self.headers
+
+    async def renewed(self, rejected: Headers) -> Headers:
+        async with self._asking:
+            if self.headers == rejected:
+                answer = await self._ask()
+                # Never none at all, or the connection's own credentials would take over.
+                self.headers, self.are_withdrawn = answer or self.headers, not answer
+        return self.headers
+
+
+async def asked_for(
+    function: CredentialsFunction, user: Any, server: str, loop: UserLoop, timeout: float
+) -> Headers | None:
+    """None for the shared connection. Empty if the user has none, or the function failed."""
+    try:
+        async with asyncio.timeout(timeout):
+            answer: Any = await in_thread(lambda: function(user, server))
+            if inspect.isawaitable(pending := answer):
+                answer = await loop.running(lambda: pending, is_notice=False)()
+    except Exception as error:
+        # Its message may hold a token.
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        logger.warning(
+            "credentials= raised %s for MCP server %r (%s, line %s). The user must sign in.",
+            *(type(error).__name__, server, place.filename, place.lineno),
+        )
+        return {}
+    if answer is None:
+        return None
+    if not isinstance(answer, Mapping) or not all(isinstance(v, str) for v in answer.values()):
+        raise TypeError(
+            'credentials= must return headers as text, such as {"Authorization": "Bearer ..."}, '
+            "or None for the shared connection."
+        )
+    return {name: value.strip() for name, value in answer.items()}

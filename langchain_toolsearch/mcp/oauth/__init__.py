@@ -1,0 +1,1 @@
+"""Signing in to a server once, and using and refreshing its tokens from then on."""

@@ -1,0 +1,94 @@
+"""A server's questions as interrupts, in the shape that `langchain.mcp` gives them."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, model_validator
+
+from ..agent.paused_work import PausedWork
+from ..agent.spent_answers import aanswer_used_once, answer_used_once
+from ..tools.validation import Checker
+
+
+class Questions(NamedTuple):
+    """What a server of protocol 2026-07-28 may give in place of a result."""
+
+    requests: list[dict[str, Any]]
+    state: str | None
+    """The server's note of how far it got."""
+
+    @classmethod
+    def of(cls, result: Mapping[str, Any]) -> Self:
+        """From the result as it is on the wire."""
+        asked = result["inputRequests"].items()
+        requests = [
+            _request(k, r["params"]) for k, r in asked if r["method"] == "elicitation/create"
+        ]
+        return cls(requests, result.get("requestState"))
+
+
+class Answers(NamedTuple):
+    responses: dict[str, dict[str, Any]]
+    state: str | None
+
+
+class _Response(BaseModel):
+    action: Literal["accept", "decline", "cancel"]
+    content: dict[str, str | bool | int | float | list[str] | None] | None = None
+
+
+async def pausing(
+    send: Callable[[Answers | None], Awaitable[Any]], key: str, tool: str, *, is_sync: bool
+) -> Any:
+    """The result of a call. After a pause, only its next round is sent."""
+    work, answers = PausedWork(key, _schema), None
+    async with AsyncExitStack() as stack:
+        if work.has_paused:
+            if is_sync:
+                stack.enter_context(answer_used_once())
+            else:
+                await stack.enter_async_context(aanswer_used_once())
+            place, answer = work.resume()
+            responses = {key: _sendable(each) for key, each in answer.responses.items()}
+            answers = Answers(responses, place)
+        result = await send(answers)
+        if isinstance(result, Questions):
+            question = {"type": "mcp_elicitation", "tool_name": tool, "requests": result.requests}
+            work.pause(question, result.state)
+        return result
+
+
+def _request(key: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    request = {"key": key, "message": given["message"]}
+    if given.get("mode") == "url":
+        return request | {"mode": "url", "url": given["url"]}
+    return request | {"mode": "form", "requested_schema": given["requestedSchema"]}
+
+
+def _sendable(response: _Response) -> dict[str, Any]:
+    content = response.content if response.action == "accept" else None
+    return {"action": response.action, "content": content}
+
+
+def _schema(question: Mapping[str, Any]) -> type[BaseModel]:
+    requests = {request["key"]: request for request in question["requests"]}
+
+    class Responses(BaseModel):
+        responses: dict[str, _Response]
+
+        @model_validator(mode="after")
+        def _fits(self) -> Self:
+            if self.responses.keys() != requests.keys():
+                raise ValueError(f"give one response under each of these keys: {[*requests]}")
+            for key, response in self.responses.items():
+                schema = (
+                    requests[key].get("requested_schema") if response.action == "accept" else None
+                )
+                if problem := schema and Checker(schema).problem(
+                    response.content or {}, may_lack=False
+                ):
+                    raise ValueError(f"the content for {key!r} does not fit its schema: {problem}")
+            return self
+
+    return Responses

@@ -1,0 +1,76 @@
+"""Whose credentials a request carries."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from .config import Connection
+from .credentials import KEY, Credentials, Headers
+from .redaction import Secrets
+
+_FIXED = "_fixed_headers"
+
+
+def with_headers(connection: Connection, headers: Mapping[str, Any]) -> Connection:
+    """The connection as another user. No credential of the same kind is left to compete."""
+    replaced = {name.lower() for name in headers}
+    own = connection.get("headers") or {}
+    kept = {name: value for name, value in own.items() if name.lower() not in replaced}
+    changed = {**connection, "headers": {**kept, **headers}, _FIXED: replaced}
+    if "authorization" in replaced:
+        changed.pop("auth", None)
+        # httpx turns a password in the URL into an Authorization header too.
+        changed["url"] = re.sub(r"(?<=://)[^/?#]*@", "", changed["url"], count=1)
+    return changed
+
+
+def with_credentials(
+    connection: Connection, first: Headers, credentials: Credentials
+) -> Connection:
+    return {**with_headers(connection, first), _FIXED: (), KEY: credentials}
+
+
+class Signer:
+    """A request whose credentials are rejected never ran, so it is sent once more with new ones.
+
+    Args:
+        connection: It may have no such credentials.
+        secrets: They learn each token.
+        on_renewal: Called when a call needed new ones, which may come with other tools.
+    """
+
+    def __init__(
+        self, connection: Connection, secrets: Secrets, on_renewal: Callable[[], None]
+    ) -> None:
+        self._credentials: Credentials | None = connection.get(KEY)
+        self._fixed = connection.get(_FIXED, ())
+        self._secrets, self._on_renewal = secrets, on_renewal
+        self._last: Headers = {}
+        self.advice = self._credentials.advice if self._credentials else None
+
+    async def send(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
+        if not (credentials := self._credentials) or "authorization" in self._fixed:
+            return await send(request)
+        headers = await credentials.current()
+        response = await send(self._signed(request, headers))
+        if response.status_code not in credentials.rejections:
+            return response
+        try:
+            renewed = await credentials.renewed(headers)
+        except BaseException:
+            await response.aclose()
+            raise
+        if renewed == headers:
+            return response
+        await response.aclose()
+        response = await send(self._signed(request, renewed))
+        if response.is_success and request.method == "POST" and b"tools/call" in request.content:
+            self._on_renewal()
+        return response
+
+    def _signed(self, request: Any, headers: Headers) -> Any:
+        if headers != self._last:
+            self._last = headers
+            self._secrets.add({"headers": headers})
+        request.headers.update({k: v for k, v in headers.items() if k.lower() not in self._fixed})
+        return request

@@ -1,0 +1,30 @@
+"""What a server lists for one user, kept small: the index has the definitions."""
+
+import hashlib
+import json
+import sys
+from dataclasses import dataclass, field
+from typing import Self
+
+from ..index.personal import Shelf
+from .listing import Listed
+from .supervisor import Server
+
+
+@dataclass
+class UserListing:
+    versions: dict[str, str]
+    """For each tool, a digest of its definition and the server's instructions."""
+    held: Shelf | tuple[dict[str, Listed], str | None] = field(compare=False)
+    """The tools and the instructions, until they are in the index."""
+
+    @classmethod
+    def of(cls, server: Server) -> Self:
+        tools, instructions = server.tools or {}, server.instructions
+        versions = {sys.intern(n): sys.intern(_digest(t, instructions)) for n, t in tools.items()}
+        return cls(versions, (tools, instructions))
+
+
+def _digest(tool: Listed, instructions: str | None) -> str:
+    text = json.dumps([vars(tool), instructions], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
