@@ -17,6 +17,7 @@ PARTS = [
     "tokens",
     "cost",
     "servers",
+    "users",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

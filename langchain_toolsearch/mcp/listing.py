@@ -1,6 +1,8 @@
 """Reading a server's tools, so that one bad tool never costs the others."""
 
 import asyncio
+import hashlib
+import json
 import logging
 from typing import Any, NamedTuple
 
@@ -19,6 +21,8 @@ logger = logging.getLogger(__name__)
 MAX_TOOLS = 20_000
 MAX_PAGES = 2_000
 MAX_NAME = 1_000
+
+_sound_schemas: set[bytes] = set()
 
 
 class Listed(BaseModel):
@@ -124,9 +128,22 @@ def _usable(entry: object, secrets: Secrets) -> Listed:
         [tool.title, tool.description, tool.annotations, tool.meta]
     )
     tool.input_schema = secrets.hide_in_schema(tool.input_schema)
-    # Twice, because the index will: the first pass may add levels and characters.
-    portable(with_valid_keys(portable(tool.input_schema))[0])
+    _check_schema(tool.input_schema)
     return tool
+
+
+def _check_schema(schema: dict[str, Any]) -> None:
+    """Each user's listing repeats the same schemas, and this would be most of its cost."""
+    try:
+        digest = hashlib.sha256(json.dumps(schema).encode()).digest()
+    except RecursionError:
+        raise ValueError("its schema is nested too deeply") from None
+    if digest not in _sound_schemas:
+        # Twice, because the index will: the first pass may add levels and characters.
+        portable(with_valid_keys(portable(schema))[0])
+        if len(_sound_schemas) > MAX_TOOLS:
+            _sound_schemas.clear()
+        _sound_schemas.add(digest)
 
 
 def _is_for_models(tool: Listed) -> bool:

@@ -10,6 +10,7 @@ EXPECTED = {
     "2_one_switch": "convert_currency was called",
     "3_mcp_servers": "The shop server ran monthly_report",
     "4_choosing_a_strategy": "translate_text was called",
+    "5_many_users": "The intern has 4 days left.",
 }
 
 
@@ -26,4 +27,4 @@ def test_a_notebook_is_committed_with_its_outputs_and_runs(file, monkeypatch):
     committed = printed(notebook)
     NotebookClient(notebook, resources={"metadata": {"path": FOLDER}}).execute()
     for text in (committed, printed(notebook)):
-        assert EXPECTED[file.stem] in text and "No tool named" not in text
+        assert EXPECTED[file.stem] in text and "is loaded. Call" not in text
