@@ -22,7 +22,12 @@ _Message = TypeVar("_Message", bound=BaseMessage)
 _agents: WeakKeyDictionary[ToolIndex, set[str]] = WeakKeyDictionary()
 
 
-def node_path() -> list[str]:
+def this_node() -> str:
+    """Tells apart the model nodes that share a history."""
+    return "/".join(filter(None, [_agent(), *_node_path()[-1:]]))
+
+
+def _node_path() -> list[str]:
     """The names of the nodes down to this one, which a restart does not change."""
     namespace = ensure_config().get("configurable", {}).get("checkpoint_ns", "")
     nodes = (part.partition(":")[0] for part in namespace.split("|"))
@@ -57,6 +62,6 @@ def carrying(message: _Message, loaded: dict[str, Any]) -> _Message:
 
 def _agent() -> str:
     """Empty for the outermost graph. A name tells apart agents that one node calls."""
-    path = node_path()[:-1]
+    path = _node_path()[:-1]
     name = ensure_config().get("metadata", {}).get("lc_agent_name")
     return "/".join([*path, name] if path and name else path)

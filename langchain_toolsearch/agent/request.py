@@ -11,7 +11,7 @@ from .calls import with_unreadable_calls
 from .loading.base import Offer, Rendering
 from .loading.choice import Target
 from .loading.growing import NOTE
-from .nesting import node_path
+from .nesting import this_node
 from .options import Options
 from .prefetch import prefetched, query_in
 from .thread_tools import ThreadTools
@@ -35,7 +35,7 @@ async def aprepared(search: Options, prepare: Callable[[], _T]) -> _T:
 def rendered(offer: Offer, messages: Sequence[AnyMessage], target: Target) -> Rendering:
     if (media := target.media) is not None:
         messages = [without_media(m, media) if isinstance(m, ToolMessage) else m for m in messages]
-    return target.way.render(offer, messages, target.reader("/".join(node_path())))
+    return target.way.render(offer, messages, target.reader(this_node()))
 
 
 def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:

@@ -42,13 +42,13 @@ def outages(tools: ThreadTools, query: str, server: str | None, found: Found) ->
 
     def unnamed(names: Sequence[str], line: str) -> list[str]:
         # It does not depend on the query's words, so that nobody can guess at hidden names.
-        is_due = tools.policy and found.doubtful and not all(map(tools.has_server, names))
-        return [line] if is_due else []
+        return [line] if tools.policy and not all(map(tools.has_server, names)) else []
 
     _, down, signed_out = tools.view
-    lines = told(filter(matters, down), prompts.DOWN) or unnamed(down, prompts.SOME_DOWN)
-    signed_out = [name for name in signed_out if server in (None, name)]
-    return lines + (told(signed_out, prompts.SIGN_IN) or unnamed(signed_out, prompts.SOME_SIGN_IN))
+    lines = told(filter(matters, down), prompts.DOWN)
+    lines = lines or unnamed(down if found.doubtful else (), prompts.SOME_DOWN)
+    asked = [name for name in signed_out if server in (None, name)]
+    return lines + (told(asked, prompts.SIGN_IN) or unnamed(signed_out, prompts.SOME_SIGN_IN))
 
 
 def absent_names(query: str, tools: ThreadTools, found: Found, own: Sequence[str]) -> list[str]:

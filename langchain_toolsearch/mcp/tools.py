@@ -90,7 +90,7 @@ def make_tool(
             if not caller.can_pause:
                 return await one_round(None)
             facts = json.dumps(
-                [given.id, server, request.name, arguments], sort_keys=True, default=str
+                [given.id, server, request.name, request.args], sort_keys=True, default=str
             )
             key = hashlib.sha256(facts.encode()).hexdigest()[:24]
             return await pausing(one_round, key, given.name, is_sync=is_sync)

@@ -1,6 +1,7 @@
 """Remote servers that are listed and called as the user of each run."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 
+from ..errors import IndexUnavailableError
 from ..index.personal import Definition, Shelf
 from ..index.server_tools import Seat
 from ..index.tool_index import ToolIndex
@@ -21,6 +23,8 @@ from .calling import Send, call_tool, error_result, not_sent, sign_in_needed
 from .listing import Listed
 from .loop import LoopThread, UserLoop
 from .user_listing import UserListing
+
+logger = logging.getLogger(__name__)
 
 UserFunction = Callable[[Any], Any]
 MakeTool = Callable[[Listed, str, str | None, Send], BaseTool]
@@ -87,9 +91,13 @@ class Users:
         except ConnectionError:
             return Share(down=[*seats])
         standings = dict(zip(seats.values(), reached, strict=True))
+        listings = {seat: each.listing for seat, each in standings.items() if each.listing}
+        self._shelve(listings)
+        shelves = {s: each.held for s, each in listings.items() if isinstance(each.held, Shelf)}
+        unindexed = listings.keys() - shelves.keys()
         return Share(
-            self._shelves({seat: each.listing for seat, each in standings.items() if each.listing}),
-            [seat.server for seat, each in standings.items() if each.is_down],
+            list(shelves.values()),
+            [seat.server for seat, each in standings.items() if each.is_down or seat in unindexed],
             [seat.server for seat, each in standings.items() if each.is_signed_out],
         )
 
@@ -106,7 +114,7 @@ class Users:
             )
         return user
 
-    def _shelves(self, listings: dict[Seat, UserListing]) -> list[Shelf]:
+    def _shelve(self, listings: dict[Seat, UserListing]) -> None:
         """New listings are named in one step, by the order of the servers and not their speed."""
         held = {seat: listing.held for seat, listing in listings.items()}
         new = {
@@ -114,9 +122,11 @@ class Users:
             for seat, each in held.items()
             if not isinstance(each, Shelf)
         }
-        for seat, shelf in (self._index.shelve(new) if new else {}).items():
-            listings[seat].held = shelf
-        return [each.held for each in listings.values() if isinstance(each.held, Shelf)]
+        try:
+            for seat, shelf in (self._index.shelve(new) if new else {}).items():
+                listings[seat].held = shelf
+        except IndexUnavailableError as error:
+            logger.warning("A user's tools could not be indexed, and are tried again: %s", error)
 
     def _definitions(
         self,

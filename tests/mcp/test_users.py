@@ -183,6 +183,16 @@ def test_a_server_that_is_down_costs_only_its_own_tools(serve, team):
         assert "down" in talk(servers, "bob", find("crm")).results[0].text
 
 
+def test_a_run_goes_on_while_a_users_tools_cannot_be_embedded(serve):
+    embeddings = Watched()
+    with serve(index=ToolIndex([make("local")], embeddings=embeddings)) as servers:
+        embeddings.down = True
+        run = talk(servers, "bob", find("local hr"))
+        assert run.bound[1] == ["local"] and "down" in run.results[0].text
+        embeddings.down = False
+        assert notes(servers, "bob") == "notes for bob"
+
+
 def test_equal_definitions_are_embedded_once_and_outlast_their_users(serve):
     embeddings = Watched()
     index = ToolIndex([make("local")], embeddings=embeddings)

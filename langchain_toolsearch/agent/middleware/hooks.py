@@ -31,7 +31,7 @@ from ..thread_tools import ThreadTools
 from . import guards
 from .model_step import ModelStep
 from .stored_threads import may_wait_for_us
-from .turn import Record, Result, Turn
+from .turn import TURN, Record, Result, Turn
 
 logger = logging.getLogger(__name__)
 
@@ -118,7 +118,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def before_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         # `create_agent` honours return_direct only for the tools that it was built with.
         messages = state["messages"]
-        if latest_results(messages):
+        if state.get(TURN) and latest_results(messages):
             calls = Turn(self.search, state, runtime).calls()
             return {"jump_to": "end"} if returns_directly(calls, messages) else None
         return None

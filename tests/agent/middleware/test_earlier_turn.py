@@ -81,3 +81,10 @@ def test_a_new_needs_approval_asks_and_does_not_refuse(upgraded, ran, last):
     while "__interrupt__" in answer(run, {"type": last}).output:
         assert ran == []
     assert ran == ([("pay", {"sum": 5})] if last == "approve" else [])
+
+
+def test_a_history_that_ends_with_a_direct_result_still_goes_to_the_model(agent):
+    made = {"role": "ai", "content": "", "tool_calls": [{**call("pay"), "id": "1"}]}
+    history = [("user", "Hi."), made, {"role": "tool", "content": "paid", "tool_call_id": "1"}]
+    run = agent(by_keyword([make("pay", return_direct=True)]), ["ok"]).run({"messages": history})
+    assert run.output["messages"][-1].text == "ok"
