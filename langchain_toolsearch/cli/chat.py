@@ -11,6 +11,7 @@ from langgraph.types import Command
 from ..agent.graph import create_search_agent
 from ..agent.searchable import ToolSearch
 from ..index.tool_index import ToolIndex
+from .asking import answer_to, ask
 from .models import load_model, without_keys
 from .output import Exit, note, say
 from .sources import opened
@@ -33,7 +34,7 @@ def run_chat(file: Path, model_name: str, yes: bool, strategy: Any, options: dic
         }
         say(f"{len(index)} tools. Type a request; exit or Ctrl-D ends the chat.")
         exit_code = source.exit_code
-        while (request := _ask("> ")) not in (None, "exit", "quit"):
+        while (request := ask("> ")) not in (None, "exit", "quit"):
             try:
                 if request:
                     _answer(agent, request, config)
@@ -47,17 +48,5 @@ def run_chat(file: Path, model_name: str, yes: bool, strategy: Any, options: dic
 def _answer(agent: Agent, request: str, config: RunnableConfig) -> None:
     waiting = show_run(agent, {"messages": [("user", request)]}, config)
     while waiting:
-        decisions = []
-        for action in waiting:
-            say(action["description"], label="approve", style="bold red")
-            approved = (_ask("Run it? [y/N] ") or "").lower() in ("y", "yes")
-            decisions.append({"type": "approve" if approved else "reject"})
-        waiting = show_run(agent, Command(resume={"decisions": decisions}), config)
-
-
-def _ask(prompt: str) -> str | None:
-    try:
-        return input(prompt).strip()
-    except EOFError:
-        say()
-        return None
+        answers = {each.id: answer_to(each.value) for each in waiting}
+        waiting = show_run(agent, Command(resume=answers), config)

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Interrupt
 
 from ..tools.tokens import compact
 from ..tools.valid_names import SEARCH_TOOL
@@ -22,21 +23,21 @@ def show_run(
     start: Any,
     config: RunnableConfig,
     before_request: Callable[[dict[str, Any]], None] | None = None,
-) -> list[dict[str, Any]]:
-    """Run until the agent answers or pauses. Returns the calls that await approval."""
-    waiting: list[dict[str, Any]] = []
+) -> list[Interrupt]:
+    """Run until the agent answers or pauses. Returns what it waits for."""
+    waiting: dict[str, Interrupt] = {}
     for mode, chunk in agent.stream(start, config, stream_mode=["values", "updates"]):
         data: Any = chunk
         if mode == "values":
             if before_request and not isinstance(data["messages"][-1], AIMessage):
                 before_request(data)
         elif "__interrupt__" in data:
-            waiting = data["__interrupt__"][0].value["action_requests"]
+            waiting |= {each.id: each for each in data["__interrupt__"]}
         else:
             for update in data.values():
                 for message in update.get("messages", ()) if isinstance(update, dict) else ():
                     _show(message)
-    return waiting
+    return list(waiting.values())
 
 
 def show_bound(tools: list[BaseTool], tokens: int) -> None:

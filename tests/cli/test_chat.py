@@ -1,10 +1,12 @@
+import json
+
 import pytest
 
 from langchain_toolsearch.scripted import call
 
 from ..agents import load
 from ..providers.loopback import Loopback
-from ..servers import free_port
+from ..servers import free_port, on_sdk_2
 from . import command
 from .test_reports import config
 
@@ -31,3 +33,12 @@ def test_a_call_runs_only_with_consent(tmp_path, raw, answer, flags, calls):
 def test_an_unreachable_model_gets_one_line(tmp_path, raw):
     done = chat(config(tmp_path, raw("s", ["a"])), f"http://127.0.0.1:{free_port()}", "Hi.\n")
     assert done.returncode == 4 and len(done.stderr.splitlines()) == 1
+
+
+@on_sdk_2
+def test_a_servers_questions_are_asked_at_the_terminal(tmp_path, team):
+    entry = {"url": team.connection["url"], "headers": {"Authorization": "Bearer token-bob-1"}}
+    (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"hr": entry}}))
+    with Loopback("openai", [load("book"), call("book", rounds=2), "Finished."]) as api:
+        done = chat(file, api.url, "Book it.\ny\ny\nseven\ny\n7\nn\n")
+    assert "booked [7, 'decline']" in done.stdout and "not of type 'integer'" in done.stderr
