@@ -10,17 +10,19 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
+from functools import partial
 from importlib.metadata import version
 from statistics import median
 
+import mcp
 import psutil
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
 from langchain_toolsearch import MCPServers, ToolIndex, create_search_agent, origin
 from langchain_toolsearch.scripted import ScriptedModel, call
-from tests.servers import RawServer, SdkServer, connections, eventually, running_servers
+from tests.servers import IS_SDK_2, RawServer, SdkServer, connections, eventually, running_servers
 from tests.servers.web import WebServer
 
 from .common import table
@@ -33,25 +35,32 @@ NAMES = ["search", "fetch", "a.b", "a_b", "alt_1_search", "wipe", "read", "write
 async def call_cost(folder):
     connection = SdkServer(folder, "stdio").connection
     bare = StdioServerParameters(command=connection["command"], args=connection["args"])
-    async with (
-        stdio_client(bare) as streams,
-        ClientSession(*streams) as session,
-        MCPServers({"s": connection}) as servers,
-    ):
+    async with AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        session = await enter(ClientSession(*await enter(stdio_client(bare))))
         await session.initialize()
+        clients = {"ClientSession": session}
+        if IS_SDK_2:
+            # It speaks protocol 2026-07-28, as ours does. The other speaks the one before.
+            clients["Client"] = await enter(mcp.Client(stdio_client(bare)))
+        servers = await enter(MCPServers({"s": connection}))
         tool = next(tool for tool in servers.tools if tool.name == "count")
-        calls = [lambda: session.call_tool("count", {}), lambda: tool.ainvoke({})]
-        taken = [[], []]
-        for _ in range(500):
+        calls = [partial(each.call_tool, "count", {}) for each in clients.values()]
+        calls.append(partial(tool.ainvoke, {}))
+        taken = [[] for _ in calls]
+        for _ in range(2_000):
             for each, times in zip(calls, taken, strict=True):
                 start = time.perf_counter()
                 await each()
                 times.append(1000 * (time.perf_counter() - start))
-    theirs, ours = map(median, taken)
+    *theirs, ours = map(median, taken)
     table(
         "A stdio call",
-        ["mcp", "bare client, ms", "ours, ms", "ratio"],
-        [[version("mcp"), theirs, ours, ours / theirs]],
+        ["mcp", "bare client", "ms", "ours, ms", "ratio"],
+        [
+            [version("mcp"), name, ms, ours, ours / ms]
+            for name, ms in zip(clients, theirs, strict=True)
+        ],
     )
 
 

@@ -20,7 +20,8 @@ _lock = threading.Lock()
 
 
 def can_pause() -> bool:
-    return bool(ensure_config()["configurable"].get("__pregel_checkpointer"))
+    config = var_child_runnable_config.get() or {}
+    return bool(config.get("configurable", {}).get("__pregel_checkpointer"))
 
 
 class PausedWork:
