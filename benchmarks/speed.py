@@ -36,7 +36,8 @@ class Counted(LocalEmbeddings):
 
 def floor(index):
     """One query embedding and one query of a Chroma collection with default settings."""
-    ids, vectors = index.strategy._held.all()
+    held = index.strategy._held.all()
+    ids, vectors = list(held), list(held.values())
     client = chromadb.EphemeralClient(chromadb.Settings(anonymized_telemetry=False))
     collection = client.create_collection("floor", configuration={"hnsw": {"space": "cosine"}})
     for start in range(0, len(ids), 5_000):

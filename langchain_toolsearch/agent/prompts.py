@@ -64,6 +64,7 @@ REDEFINED = (
     "The definition of {name} changed after you called it, so it did not run. "
     "Call it again if it still fits."
 )
+OTHER_USER = "{name} was called for another user than this run has, so it did not run."
 NOT_OFFERED = "{name} was not available when you called it, so it did not run. Try again now."
 HELD_BACK = (
     "{name} could mean {choices}, so it did not run. Call {search} with the one that you mean."

@@ -44,7 +44,7 @@ def outages(tools: ThreadTools, query: str, server: str | None, found: Found) ->
         # It does not depend on the query's words, so that nobody can guess at hidden names.
         return [line] if tools.policy and not all(map(tools.has_server, names)) else []
 
-    _, down, signed_out = tools.view
+    down, signed_out = tools.view.down, tools.view.signed_out
     lines = told(filter(matters, down), prompts.DOWN)
     lines = lines or unnamed(down if found.doubtful else (), prompts.SOME_DOWN)
     asked = [name for name in signed_out if server in (None, name)]

@@ -151,8 +151,10 @@ class ThreadTools:
         if binding is None or name in self._changed:
             unknown = prompts.say(prompts.NOT_YET if searching else prompts.UNKNOWN, name)
             return replace(call, refusal=self._refusals.get(name, unknown))
-        if offered is not None and offered.get(name) != binding.digest:
+        if offered is not None and offered.get(name) != self._digest(binding):
             reason = prompts.REDEFINED if name in offered else prompts.NOT_OFFERED
+            if offered.get(name, "").startswith(binding.digest):
+                reason = prompts.OTHER_USER
             return replace(call, refusal=prompts.say(reason, name))
         arguments = binding.as_meant(call.args)
         if problem := binding.problem(arguments, dispatched=call.dispatched):
@@ -227,7 +229,12 @@ class ThreadTools:
         }
 
     def _digests(self) -> dict[str, str]:
-        return {name: binding.digest for name, binding in (self.always | self.loaded).items()}
+        return {name: self._digest(each) for name, each in (self.always | self.loaded).items()}
+
+    def _digest(self, binding: Binding) -> str:
+        """A user's own tool is offered to that user, and must not run as whoever resumes."""
+        document = self._documents.get(binding.source.name)
+        return binding.digest + (self.view.user if document and document.is_personal else "")
 
     def _bind_always(self, shared: Sequence[str]) -> None:
         recorded = self._state.get("always", {})

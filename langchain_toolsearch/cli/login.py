@@ -24,7 +24,7 @@ def log_in(file: Path, server: str, browser: bool, client_id: str | None, port: 
         )
 
     def show(url: str) -> None:
-        print(f"To sign in, open this page:\n{url}", flush=True)
+        say(f"To sign in, open this page:\n{url}")
         if browser:
             # Some browsers return only when they are closed.
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

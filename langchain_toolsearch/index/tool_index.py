@@ -201,6 +201,7 @@ class ToolIndex:
             UserCatalog(self.catalog, self._personal, shelves) if shelves else self.catalog,
             [name for name in down if name not in signed_out],
             signed_out,
+            "".join(sorted({share.user for share in shares})),
         )
 
     @property

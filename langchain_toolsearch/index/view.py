@@ -13,6 +13,7 @@ class Share(NamedTuple):
     shelves: Sequence[Shelf] = ()
     down: Sequence[str] = ()
     signed_out: Sequence[str] = ()
+    user: str = ""
 
 
 class UserSource(Protocol):
@@ -30,3 +31,5 @@ class View(NamedTuple):
     """The servers that have yet to list their tools, or cannot be reached now."""
     signed_out: list[str]
     """Those that want the user to sign in."""
+    user: str
+    """A digest of whose it is, for graph state."""

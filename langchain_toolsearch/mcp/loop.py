@@ -7,6 +7,7 @@ timeouts working while the caller's own loop is blocked.
 import asyncio
 import os
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ THREAD_NAME = "langchain-toolsearch-mcp"
 
 _T = TypeVar("_T")
 _POLL = 0.05
+# A sync graph that runs on the loop calls its tools from other threads, so only a stall shows it.
+_STALLED = 2.0
 
 
 class LoopThread:
@@ -71,6 +74,7 @@ class UserLoop:
         self._loop = loop
         self._thread = threading.current_thread()
         self._is_blocked = False
+        self._sync_calls: set[object] = set()
 
     @contextmanager
     def blocked_by_this_thread(self) -> Iterator[None]:
@@ -79,9 +83,11 @@ class UserLoop:
             raise RuntimeError("In a callback, call a tool with `await tool.ainvoke(...)`.")
         is_its_thread = threading.current_thread() is self._thread
         self._is_blocked |= is_its_thread
+        self._sync_calls.add(call := object())
         try:
             yield
         finally:
+            self._sync_calls.discard(call)
             self._is_blocked &= not is_its_thread
 
     def running(
@@ -98,8 +104,10 @@ class UserLoop:
             if self._loop is None or not self._loop.is_running():
                 return await once()
             there = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(once(), self._loop))
+            stalled_at = time.monotonic() + _STALLED
             while not there.done():
-                if self._is_blocked and turn.acquire(blocking=False):
+                is_stalled = self._sync_calls and time.monotonic() > stalled_at
+                if (self._is_blocked or is_stalled) and turn.acquire(blocking=False):
                     return await callback(*args, **kwargs)
                 if self._is_blocked and is_notice:
                     return None

@@ -1,6 +1,7 @@
 """Remote servers that are listed and called as the user of each run."""
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
@@ -99,6 +100,7 @@ class Users:
             list(shelves.values()),
             [seat.server for seat, each in standings.items() if each.is_down or seat in unindexed],
             [seat.server for seat, each in standings.items() if each.is_signed_out],
+            hashlib.sha256(ascii(user).encode()).hexdigest()[:16],
         )
 
     def _user_of(self, runtime: Any) -> Hashable:

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, create_search_agent
@@ -21,10 +22,15 @@ def over_http():
 
 async def streamed(index, user, made):
     """The result of one call by this user, and their `custom` stream."""
-    agent = create_search_agent(ScriptedModel(replies=[load(made["name"]), made, "ok"]), index)
+    agent = create_search_agent(
+        ScriptedModel(replies=[load(made["name"]), made, "ok"]), index, checkpointer=InMemorySaver()
+    )
     start, modes = {"messages": [("user", "Hi.")]}, ["custom", "values"]
     chunks = [
-        each async for each in agent.astream(start, context={"user": user}, stream_mode=modes)
+        each
+        async for each in agent.astream(
+            start, {"configurable": {"thread_id": user}}, context={"user": user}, stream_mode=modes
+        )
     ]
     return chunks[-1][1]["messages"][-2].text, [each for mode, each in chunks if mode == "custom"]
 

@@ -64,10 +64,11 @@ def test_each_user_finds_sees_and_calls_only_their_own(drive, serve, team):
     assert facts["listed"] == ["alice", "bob"] and ["bob", "fired"] not in facts["ran"]
 
 
-def test_an_approval_does_not_carry_over_to_another_users_version(drive, serve, team):
+@pytest.mark.parametrize("name", ["search_notes", "export"], ids=["their own", "the same"])
+def test_an_approved_call_does_not_run_as_another_user(drive, serve, team, name):
     with serve() as servers:
         search = ToolSearch(servers.index, needs_approval=lambda *_: True)
-        run = drive(search, [load("search_notes"), call("search_notes"), "ok"])
+        run = drive(search, [load(name), call(name), "ok"])
         run.run(context={"user": "alice"}).decide("approve", context={"user": "bob"})
     assert run.results[-1].status == "error" and team.control()["ran"] == []
 
@@ -256,17 +257,21 @@ async def test_async_credentials_run_on_the_loop_that_opened_the_servers(team):
 
     async def credentials(user, server):
         loops.append(asyncio.get_running_loop())
-        return bearer(user)
+        return bearer(user, len(loops))
 
     options = {"index": index, "user": of_the_run, "credentials": credentials}
     async with MCPServers({"hr": team.connection}, **options):
-        model = ScriptedModel(replies=[call("search_notes"), "ok"] * 2)
+        model = ScriptedModel(replies=[call("search_notes"), "ok"] * 3)
         agent = create_search_agent(model, ToolSearch(index, prefetch=1))
         question = {"messages": [("user", "Search my notes.")]}
         output = await agent.ainvoke(question, context={"user": "bob"})
         assert output["messages"][-2].text == "notes for bob"
         assert loops == [asyncio.get_running_loop()]
         # As in a notebook, where a sync call blocks that loop.
+        output = agent.invoke(question, context={"user": "carol"})
+        assert output["messages"][-2].text == "notes for carol"
+        # A tool runs in another thread than the one that is blocked.
+        team.control(revoked=["token-carol-2"])
         output = agent.invoke(question, context={"user": "carol"})
         assert output["messages"][-2].text == "notes for carol"
 
