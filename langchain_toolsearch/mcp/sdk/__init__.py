@@ -9,41 +9,13 @@ from mcp.client.stdio import get_default_environment as default_environment
 VERSION = version("mcp")
 
 if TYPE_CHECKING or not VERSION.startswith("1."):
-    from .version_2 import (
-        Client,
-        ProtocolError,
-        authorization,
-        httpx,
-        inner,
-        is_error,
-        parse,
-        remote,
-        serialized,
-    )
+    from . import version_2 as _installed
 else:
-    from .version_1 import (
-        Client,
-        ProtocolError,
-        authorization,
-        httpx,
-        inner,
-        is_error,
-        parse,
-        remote,
-        serialized,
-    )
+    from . import version_1 as _installed
 
-__all__ = [
-    "VERSION",
-    "Client",
-    "ProtocolError",
-    "authorization",
-    "default_environment",
-    "httpx",
-    "inner",
-    "is_error",
-    "parse",
-    "remote",
-    "serialized",
-    "types",
-]
+Client = _installed.Client
+ProtocolError, httpx = _installed.ProtocolError, _installed.httpx
+parse, inner, serialized = _installed.parse, _installed.inner, _installed.serialized
+remote, is_error, authorization = _installed.remote, _installed.is_error, _installed.authorization
+
+__all__ = ["default_environment", "types"]
