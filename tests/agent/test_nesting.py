@@ -84,19 +84,23 @@ def test_a_name_is_on_the_graph_and_its_replies_and_tells_apart_agents_in_one_no
     assert [len(request.tools) for request in models["b"].requests] == [1, 2, 2]
 
 
-@given(st.lists(st.tuples(st.sampled_from(["", "a", "b"]), st.sampled_from("xyz")), min_size=1))
-def test_agents_that_share_the_key_end_with_what_each_would_have_alone(finds):
+def found(agent, name, turn):
+    entry = {"name": name, "key": name, "origin": [None, name], "used": turn, "tokens": 1}
+    return {"format": 1, "agent": agent, "max_loaded": 2, "max_tokens": None, "tools": [entry]}
+
+
+side_by_side = st.dictionaries(
+    st.sampled_from(["", "a", "b", "c"]), st.sampled_from("xyz"), min_size=1
+)
+
+
+@given(st.lists(side_by_side, min_size=1))
+def test_agents_that_share_the_key_end_with_what_each_would_have_alone(steps):
     shared, alone = {}, {}
-    for turn, (agent, name) in enumerate(finds, 1):
-        entry = {"name": name, "key": name, "origin": [None, name], "used": turn, "tokens": 1}
-        update = {
-            "format": 1,
-            "agent": agent,
-            "max_loaded": 2,
-            "max_tokens": None,
-            "tools": [entry],
-        }
-        # A subgraph returns all of its state.
-        shared = merge_loaded(shared, merge_loaded(shared, update))
-        alone[agent] = merge_loaded(alone.get(agent), update)
+    for turn, step in enumerate(steps, 1):
+        start = shared
+        for agent, name in step.items():
+            # A subgraph returns all of its state.
+            shared = merge_loaded(shared, merge_loaded(start, found(agent, name, turn)))
+            alone[agent] = merge_loaded(alone.get(agent), found(agent, name, turn))
     assert shared.pop("parked", {}) | {shared["agent"]: shared} == alone

@@ -89,3 +89,12 @@ def test_a_lesson_lifts_a_tool_only_for_those_who_have_it():
     source.index.learn("a place to sleep", "hr/run_sql")
     assert next(iter(source.search("a", "a place to sleep")))[0] == "run_sql"
     assert [name for name, _ in source.search("b", "a place to sleep")] == ["book_hotel"]
+
+
+@pytest.mark.parametrize("strategy", ["keyword", "hybrid"])
+def test_other_users_better_matches_crowd_nobody_out(strategy):
+    source = Source(ToolIndex(strategy=strategy))
+    for user in range(50):
+        source.list_for(user, {"book_hotel": f"Reserve a hotel room for guest {user}."})
+    source.list_for("last", {"order_taxi": "Order a ride to any address, such as that of a hotel."})
+    assert [name for name, _ in source.search("last", "reserve a hotel room")] == ["order_taxi"]

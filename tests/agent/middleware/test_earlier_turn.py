@@ -67,6 +67,14 @@ def test_a_name_that_two_servers_have_runs_neither(upgraded, ran, twins):
     assert ran == [] and "not certain" in run.results[0].text
 
 
+def test_a_servers_tool_does_not_run_while_another_server_has_yet_to_list(upgraded, ran):
+    index = ToolIndex(strategy="keyword")
+    index.set_server("staging", [make("wipe", ran=ran)])
+    awaited = index.new_seat("prod", None)
+    run = approve(upgraded(make("wipe"), ToolSearch(index)))
+    assert awaited.is_awaited and ran == [] and "not certain" in run.results[0].text
+
+
 def test_allow_holds(upgraded, ran):
     pay = make("pay", ran=ran)
     run = approve(upgraded(pay, by_keyword([pay], allow=lambda *_: False), tools=[pay]))
