@@ -55,7 +55,7 @@ def test_a_call_that_fails_costs_no_other_call_and_not_the_session(web, name, mo
         failed = run(tool, bad=1)
         assert failed.status == "error" and words in failed.text and "timed out" not in failed.text
         assert other.result().status == run(tool).status == "success"
-        assert servers.errors == {} and len(server.sessions) == 1
+        assert servers.errors == {} and server.requests.count("initialize") == 1
     assert server.requests.count("tools/call") == 3
 
 
@@ -126,7 +126,7 @@ def test_a_call_on_an_expired_session_is_sent_on_a_new_one(web):
         server.sessions.clear()
         results = [*pool.map(lambda n: run(tool, n=n), range(3)), running.result()]
         assert [each.status for each in results] == ["success"] * 4 and servers.errors == {}
-    assert len(server.calls) == 4 and len(server.sessions) == 1
+    assert len(server.calls) == 4 and server.requests.count("initialize") == 2
 
 
 def test_a_server_is_told_of_a_call_that_timed_out(web):
@@ -167,7 +167,7 @@ def test_a_person_who_is_signing_in_is_waited_for(web):
     with MCPServers({"s": connection}, start_timeout=0.2) as servers:
         assert "still awaited" in str(servers.errors["s"])
         eventually(lambda: servers.tools and not servers.errors)
-    assert len(server.sessions) == 1
+    assert server.requests.count("initialize") == 1
 
 
 @pytest.mark.parametrize("transport", ["streamable_http", "sse"])
