@@ -3,16 +3,14 @@
 import lzma
 
 import pytest
-from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
-from langchain_toolsearch import ToolIndex, ToolIndexMiddleware, ToolSearch
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ...agents import use
+from ...agents import Driver, by_keyword, find, use
 from ...samples import ROOT
 from ...stored.threads import THREADS, agent, wipe
 
@@ -60,24 +58,18 @@ def test_an_edit_under_the_name_that_the_request_showed_reaches_the_same_tool(re
 
 
 def test_the_upgrade_step_resumes_a_thread_that_stopped_at_a_step_that_is_gone(ran):
-    index = ToolIndex([wipe("wipe", "a", ran), wipe("alt_1_wipe", "b", ran)], strategy="keyword")
-    saver, config = InMemorySaver(), {"configurable": {"thread_id": "t"}}
-
-    def built(replies, **options):
-        ours = ToolIndexMiddleware(ToolSearch(index, **options))
-        middleware = [HumanInTheLoopMiddleware({"wipe": True}), ours]
-        return create_agent(
-            ScriptedModel(replies=replies), middleware=middleware, checkpointer=saver
-        )
-
+    tools = [wipe("wipe", "a", ran), wipe("alt_1_wipe", "b", ran)]
+    saver, config = InMemorySaver(), {"configurable": {"thread_id": "1"}}
+    options = {"before": [HumanInTheLoopMiddleware({"wipe": True})], "checkpointer": saver}
     # A policy that never asks gives the graph the step that 0.1.0 always had.
-    replies = [call("search_tools", query="alt_1_wipe"), call("alt_1_wipe", n=1)]
-    before = built(replies, needs_approval=lambda tool, runtime: False)
-    for given in ({"messages": "Wipe b."}, None):
-        before.invoke(given, config, interrupt_before=["ToolIndexMiddleware.after_model"])
-    graph = built(["ok"])
-    assert graph.get_state(config).next == ()
-    graph.update_state(config, None, as_node="model")
-    assert graph.invoke(None, config)["__interrupt__"] and ran == []
-    graph.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
+    search = by_keyword(tools, needs_approval=lambda tool, runtime: False)
+    replies = [find("alt_1_wipe"), call("alt_1_wipe", n=1)]
+    old = Driver("middleware", "sync", search, replies, **options)
+    step = ["ToolIndexMiddleware.after_model"]
+    old.run(interrupt_before=step).run(None, interrupt_before=step)
+    new = Driver("middleware", "sync", by_keyword(tools), ["ok"], **options)
+    assert new.graph.get_state(config).next == ()
+    new.graph.update_state(config, None, as_node="model")
+    assert new.run(None).output["__interrupt__"] and ran == []
+    new.decide("approve")
     assert ran == [("b", 1)]
