@@ -6,10 +6,10 @@ import webbrowser
 from pathlib import Path
 
 from ..errors import ConfigError
+from ..mcp.auth.oauth.login import App, sign_in
+from ..mcp.auth.oauth.tokens import TokenFile, takes_sign_in, with_stored_tokens
 from ..mcp.config import Connection, read_config
 from ..mcp.faults import ServerError
-from ..mcp.oauth.login import App, sign_in
-from ..mcp.oauth.tokens import TokenFile, takes_sign_in, with_stored_tokens
 from ..mcp.servers import MCPServers
 from .output import Exit, note, say
 from .sources import source_of

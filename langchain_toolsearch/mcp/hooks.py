@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, Self
 
 from . import sdk
-from .callers import CALLER, Caller, on_behalf_of
+from .elicitation.attribution import CALLER, Caller, on_behalf_of
 from .loop import UserLoop
 
 Interceptor = Callable[[Any, Callable[[Any], Awaitable[Any]]], Awaitable[Any]]

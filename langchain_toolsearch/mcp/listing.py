@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, ValidationError
 from ..index.documents import MAX_DESCRIPTION
 from ..tools.arguments import with_valid_keys
 from ..tools.schemas import portable
+from .auth.redaction import Secrets
 from .config import Connection
 from .faults import Fault, Refusal
-from .redaction import Secrets
-from .session import Session
+from .transport.session import Session
 
 logger = logging.getLogger(__name__)
 

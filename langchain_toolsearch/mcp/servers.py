@@ -13,20 +13,20 @@ from langchain_core.tools import BaseTool
 from ..errors import ConfigError
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
-from .accounts import REFUSALS, Accounts, Limits, Publish
-from .calling import Send, call_tool
+from .auth.credentials import CredentialsFunction, Headers, UserCredentials, asked_for
+from .auth.oauth.tokens import with_stored_tokens
+from .auth.signing import with_credentials
 from .config import Connection, check_connection, read_config
-from .credentials import CredentialsFunction, Headers, UserCredentials, asked_for
 from .hooks import Callbacks, Interceptor
-from .http import HTTP_TRANSPORTS
 from .index_sync import IndexSync
+from .invoke import Send, call_tool
 from .listing import Listed
 from .loop import LoopThread, UserLoop
-from .oauth.tokens import with_stored_tokens
-from .signing import with_credentials
 from .supervisor import Server, Timeouts
-from .tools import make_tool
-from .users import Open, UserFunction, Users
+from .tool import make_tool
+from .transport.http import HTTP_TRANSPORTS
+from .users.pool import REFUSALS, Accounts, Limits, Publish
+from .users.tools import Open, UserFunction, Users
 
 logger = logging.getLogger(__name__)
 

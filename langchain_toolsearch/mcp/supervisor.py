@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import sdk
+from .auth.credentials import KEY, UserCredentials
+from .auth.redaction import Secrets
 from .config import Connection
-from .credentials import KEY, UserCredentials
 from .faults import Fault, ServerError, SessionExpired, describe
 from .hooks import Callbacks
 from .listing import Listed, list_tools
-from .pace import IDLE_GAP
-from .redaction import Secrets
-from .session import Session
+from .transport.pace import IDLE_GAP
+from .transport.session import Session
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
 
-from .credentials import Headers, UserCredentials
-from .supervisor import Server
+from ..auth.credentials import Headers, UserCredentials
+from ..supervisor import Server
 from .user_listing import UserListing
 
 SHARED = None

@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 from langchain_toolsearch import MCPServers
-from langchain_toolsearch.mcp import framing
+from langchain_toolsearch.mcp.transport import framing
 
-from ..servers import Callbacks, connections, eventually, named, names, reached, run
+from ...servers import Callbacks, connections, eventually, named, names, reached, run
 
 RESULT = '"result": {"content": [{"type": "text", "text": "%s"}]}'
 

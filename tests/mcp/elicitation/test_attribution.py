@@ -5,11 +5,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, create_search_agent
-from langchain_toolsearch.mcp import callers, sdk
+from langchain_toolsearch.mcp import sdk
+from langchain_toolsearch.mcp.elicitation import attribution
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ..agents import load
-from ..servers import HERE, WITH_SDK_1, Callbacks, Served, from_a_registry, named, run
+from ...agents import load
+from ...servers import HERE, WITH_SDK_1, Callbacks, Served, from_a_registry, named, run
 
 STDIO = (*WITH_SDK_1, str(HERE / "asking.py"), "stdio")
 
@@ -59,7 +60,7 @@ async def test_an_old_servers_question_comes_with_the_runtime_of_its_caller(tran
 
 
 async def test_a_question_that_may_be_either_runs_is_neithers(monkeypatch):
-    monkeypatch.setattr(callers, "LONGEST_TURN", 0)
+    monkeypatch.setattr(attribution, "LONGEST_TURN", 0)
     index, asked, both = ToolIndex(strategy="keyword"), [], asyncio.Event()
 
     async def slow(mcp_context, question, context):
@@ -77,8 +78,8 @@ async def test_a_question_that_may_be_either_runs_is_neithers(monkeypatch):
 
 
 async def test_the_question_of_a_call_that_timed_out_is_not_the_next_callers():
-    known = callers.Callers()
-    first, second = (callers.Caller("ask", "ask", None, run, False) for run in "ab")
+    known = attribution.Callers()
+    first, second = (attribution.Caller("ask", "ask", None, run, False) for run in "ab")
     with pytest.raises(TimeoutError):
         async with known.calling(first, 60, in_turn=False):
             raise TimeoutError

@@ -14,9 +14,9 @@ from mcp.client.auth import OAuthClientProvider
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata
 from pydantic import ValidationError
 
-from .. import sdk
-from ..config import Connection
-from ..faults import ServerError, describe, innermost
+from ... import sdk
+from ...config import Connection
+from ...faults import ServerError, describe, innermost
 from ..redaction import Secrets
 from .tokens import Issued, Refresh, TokenFile, Tokens
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 from . import sdk
-from .callers import Call
+from .auth.signing import with_headers
+from .elicitation.attribution import Call
+from .elicitation.questions import Questions
 from .faults import Fault, Refusal, SessionExpired, describe
-from .http import HTTP_TRANSPORTS
-from .questions import Questions
-from .session import Session
-from .signing import with_headers
 from .supervisor import Server
+from .transport.http import HTTP_TRANSPORTS
+from .transport.session import Session
 
 # Streamable HTTP sends notices on another stream, so a result can overtake one.
 _NOTICE_GRACE = 0.02

@@ -7,8 +7,8 @@ import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Protocol
 
-from ..waiting import in_thread
-from .loop import UserLoop
+from ...waiting import in_thread
+from ..loop import UserLoop
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import pytest
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, create_search_agent
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ..agents import Driver, find, load
-from ..samples import Watched, make
-from ..servers import eventually, free_port
+from ...agents import Driver, find, load
+from ...samples import Watched, make
+from ...servers import eventually, free_port
 
 
 def bearer(user, number=1):

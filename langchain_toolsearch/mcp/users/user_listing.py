@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass, field
 from typing import Self
 
-from ..index.personal import Shelf
-from .listing import Listed
-from .supervisor import Server
+from ...index.personal import Shelf
+from ..listing import Listed
+from ..supervisor import Server
 
 
 @dataclass

@@ -7,15 +7,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-from ..text import printable
-from . import child, sdk
-from .callers import Call, on_behalf_of
-from .config import Connection
-from .faults import Fault, Refusal, describe, innermost
+from ...text import printable
+from .. import sdk
+from ..auth.redaction import Secrets
+from ..config import Connection
+from ..elicitation.attribution import Call, on_behalf_of
+from ..elicitation.questions import Questions
+from ..faults import Fault, Refusal, describe, innermost
+from . import stdio
 from .http import Web
 from .pace import Pace
-from .questions import Questions
-from .redaction import Secrets
 from .wire import EXCHANGE, Exchange, Wire
 
 logger = logging.getLogger(__name__)
@@ -238,7 +239,7 @@ class Session:
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[None]:
         if self._connection["transport"] == "stdio":
-            async with child.running(self._connection, self.wire, self._on_stderr, self.end):
+            async with stdio.running(self._connection, self.wire, self._on_stderr, self.end):
                 yield
             return
         web = Web(self._connection, self.wire, self.retire, self._on_list_changed)

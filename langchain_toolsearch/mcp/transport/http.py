@@ -12,13 +12,13 @@ from email.utils import parsedate_to_datetime
 from functools import cache, partial
 from typing import Any
 
+from ..auth.signing import Signer
+from ..config import Connection
+from ..faults import Fault, SessionExpired, http_fault
+from ..sdk import httpx
 from . import framing
-from .config import Connection
-from .faults import Fault, SessionExpired, http_fault
 from .framing import Lines, mended, too_large
 from .pace import Pace
-from .sdk import httpx
-from .signing import Signer
 from .wire import Id, Wire
 
 HTTP_TRANSPORTS = ("sse", "http", "streamable_http", "streamable-http")

@@ -14,10 +14,10 @@ from typing import Any
 import anyio
 from anyio.abc import ObjectSendStream
 
-from . import sdk
-from .callers import Caller, Callers
-from .faults import Fault
-from .redaction import Secrets
+from .. import sdk
+from ..auth.redaction import Secrets
+from ..elicitation.attribution import Caller, Callers
+from ..faults import Fault
 
 Id = int | str
 

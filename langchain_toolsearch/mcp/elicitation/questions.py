@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, model_validator
 
-from ..agent.paused_work import PausedWork
-from ..agent.spent_answers import aanswer_used_once, answer_used_once
-from ..tools.validation import Checker
+from ...agent.paused_work import PausedWork
+from ...agent.spent_answers import aanswer_used_once, answer_used_once
+from ...tools.validation import Checker
 
 
 class Questions(NamedTuple):

@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, unquote
 
-from .config import Connection
-from .loop import THREAD_NAME
+from ..config import Connection
+from ..loop import THREAD_NAME
 
 HIDDEN = "***"
 

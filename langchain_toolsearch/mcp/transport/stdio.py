@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from . import sdk
-from .config import Connection
-from .faults import Fault
+from .. import sdk
+from ..config import Connection
+from ..faults import Fault
 from .framing import Lines, mended, too_large
 from .wire import Wire
 

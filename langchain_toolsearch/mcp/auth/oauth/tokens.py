@@ -15,12 +15,12 @@ from filelock import FileLock
 from platformdirs import user_state_path
 from pydantic import BaseModel, ValidationError
 
-from ...errors import ConfigError
-from ..config import Connection
+from ....errors import ConfigError
+from ...config import Connection
+from ...faults import Fault, SignInNeeded
+from ...sdk import httpx
+from ...transport.http import HTTP_TRANSPORTS
 from ..credentials import KEY, Headers
-from ..faults import Fault, SignInNeeded
-from ..http import HTTP_TRANSPORTS
-from ..sdk import httpx
 
 _TIMEOUT = 20.0
 _LONGEST_MARGIN = 30.0

@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from .config import Connection
+from ..config import Connection
 from .credentials import KEY, Credentials, Headers
 from .redaction import Secrets
 

@@ -2,7 +2,7 @@
 
 import re
 
-from .faults import Fault
+from ..faults import Fault
 
 MAX_MESSAGE = 128 * 2**20
 

@@ -23,12 +23,12 @@ from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
-from .callers import Call, Caller
-from .calling import Send, error_result
+from .elicitation.attribution import Call, Caller
+from .elicitation.questions import Answers, pausing
 from .hooks import CallRequest, Interceptor, intercepted
+from .invoke import Send, error_result
 from .listing import Listed
 from .loop import UserLoop
-from .questions import Answers, pausing
 from .results import content_and_artifact
 
 _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")

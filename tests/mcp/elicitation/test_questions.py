@@ -11,8 +11,8 @@ from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
 from langchain_toolsearch.mcp import sdk
 from langchain_toolsearch.scripted import call
 
-from ..agents import Driver, load
-from ..servers import Callbacks, on_sdk_2
+from ...agents import Driver, load
+from ...servers import Callbacks, on_sdk_2
 
 pytestmark = on_sdk_2
 

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from langchain_toolsearch import MCPServers
-from langchain_toolsearch.mcp import framing, pace
 from langchain_toolsearch.mcp.sdk import httpx
+from langchain_toolsearch.mcp.transport import framing, pace
 
-from ..servers import connections, eventually, free_port, names, run
-from ..servers.web import answer, on_calls
+from ...servers import connections, eventually, free_port, names, run
+from ...servers.web import answer, on_calls
 
 CLOSED = {"code": -32000, "message": "Connection closed"}
 EVENTS = "text/event-stream"

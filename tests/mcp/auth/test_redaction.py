@@ -3,9 +3,9 @@ import logging
 import pytest
 
 from langchain_toolsearch import MCPServers
-from langchain_toolsearch.mcp.redaction import Secrets
+from langchain_toolsearch.mcp.auth.redaction import Secrets
 
-from ..servers import Callbacks, connections, listed, run
+from ...servers import Callbacks, connections, listed, run
 
 SECRET = "hunter-two"
 

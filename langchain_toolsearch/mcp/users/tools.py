@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 
-from ..errors import IndexUnavailableError
-from ..index.personal import Definition, Shelf
-from ..index.server_tools import Seat
-from ..index.tool_index import ToolIndex
-from ..index.view import Share
-from ..tools.resolver import NameResolver
-from ..waiting import in_thread, settled
-from .accounts import Accounts
-from .callers import Call
-from .calling import Send, call_tool, error_result, not_sent, sign_in_needed
-from .listing import Listed
-from .loop import LoopThread, UserLoop
+from ...errors import IndexUnavailableError
+from ...index.personal import Definition, Shelf
+from ...index.server_tools import Seat
+from ...index.tool_index import ToolIndex
+from ...index.view import Share
+from ...tools.resolver import NameResolver
+from ...waiting import in_thread, settled
+from ..elicitation.attribution import Call
+from ..invoke import Send, call_tool, error_result, not_sent, sign_in_needed
+from ..listing import Listed
+from ..loop import LoopThread, UserLoop
+from .pool import Accounts
 from .user_listing import UserListing
 
 logger = logging.getLogger(__name__)

@@ -1,0 +1,1 @@
+"""Elicitation, in which a server asks the person for input during a call."""

@@ -1,0 +1,1 @@
+"""Servers that are listed and called as the user of each run."""
