@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .index.tool_index import Hit as Hit
     from .index.tool_index import ToolIndex as ToolIndex
     from .index.vectors.local_model import LocalEmbeddings as LocalEmbeddings
-    from .mcp.servers import MCPServers as MCPServers
+    from .mcp_servers import MCPServers as MCPServers
     from .tools.origins import Origin as Origin
     from .tools.origins import origin as origin
     from .tools.resolver import NameResolver as NameResolver
@@ -42,7 +42,7 @@ _MODULES = {
     "IndexUnavailableError": "errors",
     "LoadedTools": "agent.state",
     "LocalEmbeddings": "index.vectors.local_model",
-    "MCPServers": "mcp.servers",
+    "MCPServers": "mcp_servers",
     "NameResolver": "tools.resolver",
     "Origin": "tools.origins",
     "QueryError": "errors",

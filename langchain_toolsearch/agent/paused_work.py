@@ -5,7 +5,8 @@ what the tool needs to go on, and the next answer is then that question's.
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,8 @@ from typing import Any
 from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
+
+from .spent_answers import aanswer_used_once, answer_used_once
 
 _MARK = "toolsearch_paused"
 # Under a plain `ToolNode`, the calls of a turn share one task.
@@ -22,6 +25,20 @@ _lock = threading.Lock()
 def can_pause() -> bool:
     config = var_child_runnable_config.get() or {}
     return bool(config.get("configurable", {}).get("__pregel_checkpointer"))
+
+
+@asynccontextmanager
+async def resumable(
+    key: str, schema: Callable[[Any], Any], is_sync: bool
+) -> AsyncIterator["PausedWork"]:
+    """Give the pauses of one piece of work. An answer that the block reads is used only once."""
+    work = PausedWork(key, schema)
+    async with AsyncExitStack() as stack:
+        if work.has_paused and is_sync:
+            stack.enter_context(answer_used_once())
+        elif work.has_paused:
+            await stack.enter_async_context(aanswer_used_once())
+        yield work
 
 
 class PausedWork:

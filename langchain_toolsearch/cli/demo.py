@@ -13,7 +13,7 @@ from langchain_core.messages import ToolCall
 from ..agent.graph import create_search_agent
 from ..agent.searchable import ToolSearch
 from ..index.tool_index import ToolIndex
-from ..mcp.servers import MCPServers
+from ..mcp_servers import MCPServers
 from ..scripted import Request, ScriptedModel, call
 from ..tools.tokens import estimate_tokens
 from ..tools.valid_names import SEARCH_TOOL

@@ -10,7 +10,7 @@ from ..mcp.auth.oauth.login import App, sign_in
 from ..mcp.auth.oauth.tokens import TokenFile, takes_sign_in, with_stored_tokens
 from ..mcp.config import Connection, read_config
 from ..mcp.faults import ServerError
-from ..mcp.servers import MCPServers
+from ..mcp_servers import MCPServers
 from .output import Exit, note, say
 from .sources import source_of
 

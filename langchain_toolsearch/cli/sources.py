@@ -13,7 +13,7 @@ from ..files.reading import read_values
 from ..index.tool_index import ToolIndex
 from ..mcp.auth.oauth.tokens import with_stored_tokens
 from ..mcp.config import connections_from, is_config
-from ..mcp.servers import MCPServers
+from ..mcp_servers import MCPServers
 from .models import load_embeddings
 from .output import Exit, note
 

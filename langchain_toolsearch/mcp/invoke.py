@@ -8,11 +8,11 @@ from typing import Any
 
 from . import sdk
 from .auth.signing import with_headers
+from .config import HTTP_TRANSPORTS
 from .elicitation.attribution import Call
 from .elicitation.questions import Questions
 from .faults import Fault, Refusal, SessionExpired, describe
 from .supervisor import Server
-from .transport.http import HTTP_TRANSPORTS
 from .transport.session import Session
 
 # Streamable HTTP sends notices on another stream, so a result can overtake one.

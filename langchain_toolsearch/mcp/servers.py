@@ -6,7 +6,7 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from langchain_core.tools import BaseTool
 
@@ -16,7 +16,8 @@ from ..tools.resolver import NameResolver
 from .auth.credentials import CredentialsFunction, Headers, UserCredentials, asked_for
 from .auth.oauth.tokens import with_stored_tokens
 from .auth.signing import with_credentials
-from .config import Connection, check_connection, read_config
+from .config import HTTP_TRANSPORTS, Connection, check_connection, read_config
+from .elicitation.pausing import Pausing
 from .hooks import Callbacks, Interceptor
 from .index_sync import IndexSync
 from .invoke import Send, call_tool
@@ -24,14 +25,13 @@ from .listing import Listed
 from .loop import LoopThread, UserLoop
 from .supervisor import Server, Timeouts
 from .tool import make_tool
-from .transport.http import HTTP_TRANSPORTS
 from .users.pool import REFUSALS, Accounts, Limits, Publish
 from .users.tools import Open, UserFunction, Users
 
 logger = logging.getLogger(__name__)
 
 
-class MCPServers:
+class BaseMCPServers:
     """Holds a session with each server, and keeps an index in step with their tools.
 
     Open it with `async with` or `with`. Either way its tools work from sync and async code.
@@ -54,6 +54,8 @@ class MCPServers:
         max_connections: The most that are open for users at a time.
         idle_timeout: Seconds after which an unused one is closed, and its listing forgotten.
     """
+
+    _pausing: ClassVar[Pausing]
 
     def __init__(
         self,
@@ -303,7 +305,9 @@ class MCPServers:
     def _make_tool(
         self, listed: Listed, server: str, instructions: str | None, send: Send
     ) -> BaseTool:
-        return make_tool(listed, server, instructions, send, self._user_loop, self._interceptors)
+        return make_tool(
+            listed, server, instructions, send, self._user_loop, self._interceptors, self._pausing
+        )
 
     def _open_loop(self) -> LoopThread:
         if self._loop is None:

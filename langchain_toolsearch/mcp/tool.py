@@ -17,14 +17,14 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 from pydantic import Field
 
-from ..agent.paused_work import can_pause
 from ..index.documents import HINTS_KEY
 from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
 from .elicitation.attribution import Call, Caller
-from .elicitation.questions import Answers, pausing
+from .elicitation.pausing import Pausing
+from .elicitation.questions import Answers, send_or_pause
 from .hooks import CallRequest, Interceptor, intercepted
 from .invoke import Send, error_result
 from .listing import Listed
@@ -71,12 +71,13 @@ def make_tool(
     send: Send,
     user_loop: UserLoop,
     interceptors: Sequence[Interceptor],
+    pausing: Pausing,
 ) -> BaseTool:
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
     async def run(given: _Given, runtime: Any, *, is_sync: bool) -> Any:
         arguments = with_own_keys(as_meant(given.arguments, schema), own_keys)
-        caller = _caller(listed.name, given.name, runtime)
+        caller = _caller(listed.name, given.name, runtime, pausing.is_possible())
 
         async def handler(request: Any) -> Any:
             async def one_round(answers: Answers | None) -> Any:
@@ -93,7 +94,7 @@ def make_tool(
                 [given.id, server, request.name, request.args], sort_keys=True, default=str
             )
             key = hashlib.sha256(facts.encode()).hexdigest()[:24]
-            return await pausing(one_round, key, given.name, is_sync=is_sync)
+            return await send_or_pause(one_round, pausing, key, given.name, is_sync=is_sync)
 
         request = CallRequest(listed.name, arguments, server, runtime=runtime)
         result = await intercepted(handler, interceptors)(request)
@@ -132,13 +133,13 @@ def make_tool(
     )
 
 
-def _caller(tool: str, name: str, runtime: Any) -> Caller:
+def _caller(tool: str, name: str, runtime: Any, can_pause: bool) -> Caller:
     try:
         of_the_node: Any = get_runtime()
     except RuntimeError:
         of_the_node = None
     step = getattr(of_the_node, "execution_info", None)
-    return Caller(tool, name, runtime or of_the_node, step and step.checkpoint_id, can_pause())
+    return Caller(tool, name, runtime or of_the_node, step and step.checkpoint_id, can_pause)
 
 
 def _metadata(listed: Listed) -> dict[str, Any]:

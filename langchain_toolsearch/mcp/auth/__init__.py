@@ -1,1 +1,1 @@
-"""Credentials for servers: where they come from, how requests carry them, and how they stay secret."""
+"""Credentials: where they come from, how requests carry them, and how they stay secret."""

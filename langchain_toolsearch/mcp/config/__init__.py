@@ -1,6 +1,13 @@
 """Connections: checked where they are given in code, and read from editors' files."""
 
-from .connections import Connection, check_connection
+from .connections import HTTP_TRANSPORTS, Connection, check_connection
 from .servers import connections_from, is_config, read_config
 
-__all__ = ["Connection", "check_connection", "connections_from", "is_config", "read_config"]
+__all__ = [
+    "HTTP_TRANSPORTS",
+    "Connection",
+    "check_connection",
+    "connections_from",
+    "is_config",
+    "read_config",
+]

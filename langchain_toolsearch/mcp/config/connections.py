@@ -9,7 +9,8 @@ from .values import duration, folded, tool_names
 
 Connection = Mapping[str, Any]
 
-_TRANSPORTS = ("stdio", "sse", "streamable_http", "streamable-http", "http", "websocket")
+HTTP_TRANSPORTS = ("sse", "http", "streamable_http", "streamable-http")
+_TRANSPORTS = ("stdio", *HTTP_TRANSPORTS, "websocket")
 
 
 def check_connection(name: object, connection: object) -> None:

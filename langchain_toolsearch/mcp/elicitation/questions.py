@@ -1,14 +1,12 @@
 """A server's questions as interrupts, in the shape that `langchain.mcp` gives them."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, model_validator
 
-from ...agent.paused_work import PausedWork
-from ...agent.spent_answers import aanswer_used_once, answer_used_once
 from ...tools.validation import Checker
+from .pausing import Pausing
 
 
 class Questions(NamedTuple):
@@ -38,17 +36,18 @@ class _Response(BaseModel):
     content: dict[str, str | bool | int | float | list[str] | None] | None = None
 
 
-async def pausing(
-    send: Callable[[Answers | None], Awaitable[Any]], key: str, tool: str, *, is_sync: bool
+async def send_or_pause(
+    send: Callable[[Answers | None], Awaitable[Any]],
+    pausing: Pausing,
+    key: str,
+    tool: str,
+    *,
+    is_sync: bool,
 ) -> Any:
     """The result of a call. After a pause, only its next round is sent."""
-    work, answers = PausedWork(key, _schema), None
-    async with AsyncExitStack() as stack:
+    answers = None
+    async with pausing.open(key, _schema, is_sync) as work:
         if work.has_paused:
-            if is_sync:
-                stack.enter_context(answer_used_once())
-            else:
-                await stack.enter_async_context(aanswer_used_once())
             place, answer = work.resume()
             responses = {key: _sendable(each) for key, each in answer.responses.items()}
             answers = Answers(responses, place)

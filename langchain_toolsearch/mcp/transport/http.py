@@ -21,8 +21,6 @@ from .framing import Lines, mended, too_large
 from .pace import Pace
 from .wire import Id, Wire
 
-HTTP_TRANSPORTS = ("sse", "http", "streamable_http", "streamable-http")
-
 _ANSWERS = ("application/json", "text/event-stream")
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError)
 _SETTLING = 0.1

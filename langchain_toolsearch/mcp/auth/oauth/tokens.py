@@ -16,10 +16,9 @@ from platformdirs import user_state_path
 from pydantic import BaseModel, ValidationError
 
 from ....errors import ConfigError
-from ...config import Connection
+from ...config import HTTP_TRANSPORTS, Connection
 from ...faults import Fault, SignInNeeded
 from ...sdk import httpx
-from ...transport.http import HTTP_TRANSPORTS
 from ..credentials import KEY, Headers
 
 _TIMEOUT = 20.0
