@@ -1,4 +1,4 @@
-"""The user's callbacks and interceptors, which have the shapes of `langchain-mcp-adapters`."""
+"""The application's callbacks and interceptors, in the shapes of `langchain-mcp-adapters`."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class _CallbackContext:
 
 
 def _theirs_or(module: str, name: str, ours: type) -> Any:
-    """The adapters' own class where they can be had, since hooks may check for it."""
+    """Return the adapters' class if they are installed, since a hook may check for that type."""
     try:
         is_possible = sdk.VERSION.startswith("1.")
         return (
@@ -51,6 +51,8 @@ CallbackContext = _theirs_or("callbacks", "CallbackContext", _CallbackContext)
 def intercepted(
     send: Callable[[Any], Awaitable[Any]], interceptors: Sequence[Interceptor]
 ) -> Callable[[Any], Awaitable[Any]]:
+    """Wrap `send` in the interceptors, with the first one outermost."""
+
     def through(interceptor: Interceptor, handler: Any, request: Any) -> Awaitable[Any]:
         return interceptor(request, handler)
 
@@ -60,12 +62,13 @@ def intercepted(
 
 
 class Callbacks:
-    """One server's share of them, each run on the user's loop."""
+    """The application's callbacks for one server. Each runs on the application's event loop."""
 
     def __init__(self, given: Any, server: str, loop: UserLoop) -> None:
         self._given, self._server, self._loop = given, server, loop
 
     def session_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Return the options for an SDK session, with the callbacks added."""
         options = dict(options)
         for ours, theirs in (("logging", "on_logging_message"), ("elicitation", "on_elicitation")):
             if callback := self._with_context(theirs):
@@ -79,7 +82,7 @@ class Callbacks:
         }
 
     def progress(self, caller: Caller) -> Any:
-        """With no callback for it, progress goes to the caller's `custom` stream."""
+        """Return the handler for a call's progress. The default writes to the `custom` stream."""
         if callback := self._with_context("on_progress"):
             return partial(on_behalf_of, caller, self._loop.running(callback, is_notice=True))
         if (runtime := caller.runtime) is None:

@@ -8,43 +8,48 @@ from langchain_core.tools import BaseTool
 from ..index.server_tools import Seat
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
-from .listing import Listed
+from .listing import ListedTool
 from .supervisor import Server
 
 
-class _Made(NamedTuple):
-    listed: Listed
+class _BuiltTool(NamedTuple):
+    listed: ListedTool
     instructions: str | None
     tool: BaseTool
 
 
 class IndexSync:
-    """`publish` and `withdraw` block. The others are for the sessions' loop."""
+    """Puts the tools of shared servers in the index.
+
+    `publish` and `withdraw` block, so they run in a thread. The other methods run on the sessions'
+    event loop.
+    """
 
     def __init__(
         self,
         index: ToolIndex,
         resolver: NameResolver | None,
-        make: Callable[[Listed, Server], BaseTool],
+        make: Callable[[ListedTool, Server], BaseTool],
     ) -> None:
         self._index = index
         self._resolver = resolver
         self._make = make
         # Replaced, never changed in place, since other threads read it.
         self._seats: dict[str, Seat] = {}
-        self._made: dict[Server, tuple[Seat, dict[str, _Made]]] = {}
+        self._made: dict[Server, tuple[Seat, dict[str, _BuiltTool]]] = {}
 
     @property
     def tools(self) -> list[BaseTool]:
         return [tool for seat in self._seats.values() for tool in seat.tools]
 
     def expect(self, name: str) -> None:
-        """Give a server its place, after those that have one."""
+        """Reserve a server's place in the order in which tool names are handed out."""
         if name not in self._seats:
             ahead = [seat for seat in self._seats.values() if seat.is_awaited]
             self._seats = {**self._seats, name: self._index.new_seat(name, self._resolver, ahead)}
 
     def attach(self, server: Server) -> None:
+        """Let the index see whether this server is down, and accept its listings."""
         self.expect(server.name)
         seat = self._seats[server.name]
         seat.has_failed = lambda: server.is_down
@@ -52,7 +57,7 @@ class IndexSync:
         self._made[server] = seat, {}
 
     def detach(self, server: Server) -> None:
-        """From now on its listings are passed over, even one that is being embedded."""
+        """Ignore this server's listings from now on, even one that is being embedded."""
         seat, _ = self._made.pop(server)
         seat.is_closed = True
         self._seats = {name: each for name, each in self._seats.items() if each is not seat}
@@ -68,7 +73,7 @@ class IndexSync:
                 del made[name]
             for name, listed in listing.items():
                 if name not in made or made[name][:2] != (listed, server.instructions):
-                    made[name] = _Made(listed, server.instructions, self._make(listed, server))
+                    made[name] = _BuiltTool(listed, server.instructions, self._make(listed, server))
             listings[seat] = [made[name].tool for name in listing]
         self._index.set_seats(listings)
 

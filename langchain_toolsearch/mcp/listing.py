@@ -25,8 +25,8 @@ MAX_NAME = 1_000
 _sound_schemas: set[bytes] = set()
 
 
-class Listed(BaseModel):
-    """One tool, as the wire has it."""
+class ListedTool(BaseModel):
+    """One tool's definition, as the server sent it."""
 
     name: str
     title: str | None = None
@@ -43,13 +43,15 @@ class _Page(BaseModel):
 
 
 class Listing(NamedTuple):
-    tools: dict[str, Listed]
-    """By the server's name for each."""
+    """The outcome of listing a server's tools."""
+
+    tools: dict[str, ListedTool]
+    """The usable tools, by their names at the server."""
     left_out: dict[str, str]
-    """The reason, by name."""
+    """For each tool that cannot be used, the reason."""
 
     def warn(self, server: str, before: dict[str, str]) -> None:
-        """Log each tool that is left out, unless it was before."""
+        """Log a warning for each tool that is newly left out."""
         for name, reason in self.left_out.items() - before.items():
             logger.warning("Tool %r of MCP server %r is left out: %s.", name, server, reason)
 
@@ -114,10 +116,10 @@ def _checked(entries: list[Any], connection: Connection, secrets: Secrets) -> Li
     return listing
 
 
-def _usable(entry: object, secrets: Secrets) -> Listed:
+def _usable(entry: object, secrets: Secrets) -> ListedTool:
     if not isinstance(entry, dict):
         raise ValueError("it is not an object")
-    tool = Listed.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
+    tool = ListedTool.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
     if (tool.execution or {}).get("taskSupport") == "required":
         raise ValueError("it runs only as an MCP task, which this client does not support")
     if len(tool.name) > MAX_NAME:
@@ -133,7 +135,10 @@ def _usable(entry: object, secrets: Secrets) -> Listed:
 
 
 def _check_schema(schema: dict[str, Any]) -> None:
-    """Each user's listing repeats the same schemas, and this would be most of its cost."""
+    """Raise `ValueError` if a schema is past our limits.
+
+    Schemas that passed are remembered, because every user's listing repeats them.
+    """
     try:
         digest = hashlib.sha256(json.dumps(schema).encode()).digest()
     except RecursionError:
@@ -146,8 +151,8 @@ def _check_schema(schema: dict[str, Any]) -> None:
         _sound_schemas.add(digest)
 
 
-def _is_for_models(tool: Listed) -> bool:
-    """An MCP app may have tools that only its own interface is to call."""
+def _is_for_models(tool: ListedTool) -> bool:
+    """False for a tool that an MCP app keeps for its own user interface."""
     interface = (tool.meta or {}).get("ui")
     visibility = interface.get("visibility") if isinstance(interface, dict) else None
     return not isinstance(visibility, list) or "model" in visibility

@@ -22,6 +22,8 @@ _STALLED = 2.0
 
 
 class LoopThread:
+    """An event loop that runs in its own thread, and takes work from any other thread."""
+
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
@@ -32,7 +34,7 @@ class LoopThread:
 
     @property
     def is_inherited(self) -> bool:
-        """Whether this is a forked child, in which the thread does not exist."""
+        """True in a forked child process, in which the thread does not exist."""
         return self._process != os.getpid()
 
     def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
@@ -68,7 +70,7 @@ class LoopThread:
 
 
 class UserLoop:
-    """The loop that opened the servers, where the user's locks, queues and clients belong."""
+    """The event loop that opened the servers. The application's callbacks run on it."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
         self._loop = loop
@@ -78,7 +80,7 @@ class UserLoop:
 
     @contextmanager
     def blocked_by_this_thread(self) -> Iterator[None]:
-        """Around a sync call, which may be made on that very loop."""
+        """Mark a sync call, which blocks the application's loop if it is made on that loop."""
         if threading.current_thread().name == THREAD_NAME:
             raise RuntimeError("In a callback, call a tool with `await tool.ainvoke(...)`.")
         is_its_thread = threading.current_thread() is self._thread
@@ -93,7 +95,7 @@ class UserLoop:
     def running(
         self, callback: Callable[..., Awaitable[Any]], *, is_notice: bool
     ) -> Callable[..., Awaitable[Any]]:
-        """The callback, to be run on that loop, or on the sessions' while that one is blocked."""
+        """Wrap a callback to run on the application's loop, or on ours while that is blocked."""
 
         async def forwarded(*args: Any, **kwargs: Any) -> Any:
             turn = threading.Lock()

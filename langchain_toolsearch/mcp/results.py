@@ -1,4 +1,4 @@
-"""An MCP result, as it is on the wire, in LangChain's terms."""
+"""Converting a server's result to LangChain's content blocks and artifact."""
 
 from collections.abc import Mapping
 from typing import Any

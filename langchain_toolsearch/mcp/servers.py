@@ -21,12 +21,12 @@ from .elicitation.pausing import Pausing
 from .hooks import Callbacks, Interceptor
 from .index_sync import IndexSync
 from .invoke import Send, call_tool
-from .listing import Listed
+from .listing import ListedTool
 from .loop import LoopThread, UserLoop
 from .supervisor import Server, Timeouts
 from .tool import make_tool
-from .users.pool import REFUSALS, Accounts, Limits, Publish
-from .users.tools import Open, UserFunction, Users
+from .users.pool import REFUSALS, ConnectionPool, PoolLimits, Publish
+from .users.tools import OpenPool, UserFunction, UserTools
 
 logger = logging.getLogger(__name__)
 
@@ -99,10 +99,10 @@ class BaseMCPServers:
         self._interceptors = list(tool_interceptors or ())
         index = ToolIndex(strategy="regex") if index is None else index
         self._sync = IndexSync(index, resolver, self._shared_tool)
-        self._users = Users(user, index, resolver, self._make_tool) if user else None
+        self._users = UserTools(user, index, resolver, self._make_tool) if user else None
         self._credentials = credentials
         listing_age = min(idle_timeout, refresh_interval or idle_timeout)
-        self._limits = Limits(max_connections, idle_timeout, listing_age, start_timeout)
+        self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
         # One whose entry is refused keeps its place, so that no later server passes for it.
         for name in given:
             (self._users_of(name) or self._sync).expect(name)
@@ -130,7 +130,7 @@ class BaseMCPServers:
     @property
     def errors(self) -> dict[str, Exception]:
         """Why each failed server is not working, until a retry succeeds."""
-        of_users = list(accounts.connected.values()) if (accounts := self._accounts) else []
+        of_users = list(accounts.connected.values()) if (accounts := self._pool) else []
         errors = {s.name: s.error for s in of_users if s.error and s.error.status not in REFUSALS}
         errors |= {name: server.error for name, server in self._servers.items() if server.error}
         return {**self._refused, **errors}
@@ -139,7 +139,7 @@ class BaseMCPServers:
         """List every server's tools now, and retry those that failed."""
 
         async def refresh_all() -> None:
-            of_users = [accounts.refresh()] if (accounts := self._accounts) else []
+            of_users = [accounts.refresh()] if (accounts := self._pool) else []
             await asyncio.gather(*(each.refresh() for each in self._servers.values()), *of_users)
 
         await self._open_loop().run(refresh_all())
@@ -176,7 +176,7 @@ class BaseMCPServers:
 
     async def disconnect(self, user: Hashable) -> None:
         """Close a user's connections and forget their listings, as when they sign out."""
-        if accounts := self._accounts:
+        if accounts := self._pool:
             await self._open_loop().run(accounts.drop(lambda account: account.user == user))
 
     async def __aenter__(self) -> Self:
@@ -212,8 +212,8 @@ class BaseMCPServers:
 
     async def _start(self) -> None:
         if self._users:
-            accounts = Accounts(self._limits, self._credentials_of, self._launch_for_user)
-            self._users.open = Open(accounts, self._open_loop(), self._user_loop)
+            accounts = ConnectionPool(self._limits, self._credentials_of, self._launch_for_user)
+            self._users.open = OpenPool(accounts, self._open_loop(), self._user_loop)
         for name in self._connections:
             (self._users_of(name) or self._sync).expect(name)
         servers = [self._launch(name) for name in self._connections if not self._users_of(name)]
@@ -228,7 +228,7 @@ class BaseMCPServers:
     def _close(self) -> Future[None]:
         async def stop() -> None:
             self._started = False
-            if (users := self._users) and (accounts := self._accounts):
+            if (users := self._users) and (accounts := self._pool):
                 users.open = None
                 await accounts.close()
                 await users.retire(users.servers)
@@ -246,11 +246,11 @@ class BaseMCPServers:
         return self._closing
 
     @property
-    def _accounts(self) -> Accounts | None:
+    def _pool(self) -> ConnectionPool | None:
         return open_.accounts if self._users and (open_ := self._users.open) else None
 
-    def _users_of(self, name: str) -> Users | None:
-        """Only HTTP can say who is calling."""
+    def _users_of(self, name: str) -> UserTools | None:
+        """Return `UserTools` if this server is reached as each user. Only HTTP servers can be."""
         connection = self._connections.get(name, {})
         return self._users if connection.get("transport") in HTTP_TRANSPORTS else None
 
@@ -296,14 +296,14 @@ class BaseMCPServers:
         if self._started:
             await asyncio.to_thread(self._sync.publish, [server])
 
-    def _shared_tool(self, listed: Listed, server: Server) -> BaseTool:
+    def _shared_tool(self, listed: ListedTool, server: Server) -> BaseTool:
         loop = self._open_loop()
         return self._make_tool(
             listed, server.name, server.instructions, lambda call: loop.run(call_tool(server, call))
         )
 
     def _make_tool(
-        self, listed: Listed, server: str, instructions: str | None, send: Send
+        self, listed: ListedTool, server: str, instructions: str | None, send: Send
     ) -> BaseTool:
         return make_tool(
             listed, server, instructions, send, self._user_loop, self._interceptors, self._pausing

@@ -1,4 +1,4 @@
-"""One server, kept connected and listed for as long as it is wanted."""
+"""Keeping one server connected, and its tool list current."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from .auth.redaction import Secrets
 from .config import Connection
 from .faults import Fault, ServerError, SessionExpired, describe
 from .hooks import Callbacks
-from .listing import Listed, list_tools
+from .listing import ListedTool, list_tools
 from .transport.pace import IDLE_GAP
 from .transport.session import Session
 
@@ -40,7 +40,10 @@ class Timeouts:
 
 
 class Server:
-    """Its coroutines all run on the sessions' loop."""
+    """One server, which is reconnected and listed until it is closed.
+
+    All of its coroutines run on the sessions' event loop.
+    """
 
     def __init__(
         self,
@@ -52,7 +55,7 @@ class Server:
     ) -> None:
         self.name, self.connection = name, connection
         self.timeouts, self.callbacks = timeouts, callbacks
-        self.tools: dict[str, Listed] | None = None
+        self.tools: dict[str, ListedTool] | None = None
         """The last listing. It stays while the server is down."""
         self.instructions: str | None = None
         self.error: ServerError | None = None
@@ -87,7 +90,7 @@ class Server:
             await self.settled()
 
     async def settled(self) -> None:
-        """Wait until an attempt has covered every listing asked for so far."""
+        """Wait until every listing that was asked for so far has succeeded or failed."""
         wanted = self.listings_wanted
         async with self._progress:
             while self._listings_settled < wanted and not self.is_closed:
@@ -95,7 +98,7 @@ class Server:
                 await self._progress.wait()
 
     def side_session(self, connection: Connection) -> Session:
-        """Another session with this server, which the caller hands to `release`."""
+        """Open an extra session with this server. The caller must pass it to `release`."""
         session = self._open(connection, Secrets(connection))
         self._others[session] = None
         return session
@@ -138,6 +141,7 @@ class Server:
                 await self._pause(min(backoff, IDLE_GAP) + random.uniform(0, _FIRST_BACKOFF))
 
     async def _attempt(self) -> bool:
+        """Connect if need be, and list the tools. Returns True if that worked."""
         covered = self.listings_wanted
         try:
             try:
@@ -165,6 +169,7 @@ class Server:
         return self.error is None
 
     async def _connected(self) -> Session:
+        """Return an open session, and replace the last one if it has ended."""
         if (old := self.session) and old.retired.done():
             is_steady = old.ready.done() and time.monotonic() - old.born > _STEADY
             self._failures = 0 if is_steady else self._failures

@@ -27,7 +27,7 @@ from .elicitation.pausing import Pausing
 from .elicitation.questions import Answers, send_or_pause
 from .hooks import CallRequest, Interceptor, intercepted
 from .invoke import Send, error_result
-from .listing import Listed
+from .listing import ListedTool
 from .loop import UserLoop
 from .results import content_and_artifact
 
@@ -35,28 +35,28 @@ _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "o
 _RUNTIME = "injected_tool_runtime"
 
 
-class _Given(NamedTuple):
+class _ToolInput(NamedTuple):
     arguments: dict[str, Any]
     name: str
     id: str | None
 
 
 class MCPTool(StructuredTool):
-    """Hands over its arguments as one dict.
+    """A tool that passes its arguments on as one dict.
 
-    As keywords, those that a server calls `config`, `runtime` or `self` would be taken for
+    As keywords, arguments that a server calls `config`, `runtime` or `self` would be taken for
     LangChain's own, and silently dropped or replaced.
     """
 
     server_schema: dict[str, Any] = Field(repr=False)
-    """What a call must satisfy. `args_schema` is its rewriting for providers."""
+    """The server's own schema, which a call must satisfy. `args_schema` is the providers' form."""
 
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         _, arguments = super()._to_args_and_kwargs(tool_input, tool_call_id)
         runtime = arguments.pop(_RUNTIME, None)
-        return (_Given(arguments, self.name, tool_call_id),), {_RUNTIME: runtime}
+        return (_ToolInput(arguments, self.name, tool_call_id),), {_RUNTIME: runtime}
 
     async def _arun(self, *args: Any, **kwargs: Any) -> Any:
         # LangChain's own inspects two signatures on each call, which takes a fifth of a quick one.
@@ -65,7 +65,7 @@ class MCPTool(StructuredTool):
 
 
 def make_tool(
-    listed: Listed,
+    listed: ListedTool,
     server: str,
     instructions: str | None,
     send: Send,
@@ -73,9 +73,10 @@ def make_tool(
     interceptors: Sequence[Interceptor],
     pausing: Pausing,
 ) -> BaseTool:
+    """Build the LangChain tool for one listed tool. `send` takes each call to its server."""
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
-    async def run(given: _Given, runtime: Any, *, is_sync: bool) -> Any:
+    async def run(given: _ToolInput, runtime: Any, *, is_sync: bool) -> Any:
         arguments = with_own_keys(as_meant(given.arguments, schema), own_keys)
         caller = _caller(listed.name, given.name, runtime, pausing.is_possible())
 
@@ -107,13 +108,13 @@ def make_tool(
         return content, artifact
 
     async def acall(
-        given: _Given,
+        given: _ToolInput,
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
         return await run(given, injected_tool_runtime, is_sync=False)
 
     def call(
-        given: _Given,
+        given: _ToolInput,
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
         with user_loop.blocked_by_this_thread():
@@ -142,8 +143,8 @@ def _caller(tool: str, name: str, runtime: Any, can_pause: bool) -> Caller:
     return Caller(tool, name, runtime or of_the_node, step and step.checkpoint_id, can_pause)
 
 
-def _metadata(listed: Listed) -> dict[str, Any]:
-    """As the adapters give it. Hints are for the application to give, and not for a server."""
+def _metadata(listed: ListedTool) -> dict[str, Any]:
+    """Return the metadata that the adapters give. A server may not set search hints."""
     metadata = (
         {} if listed.annotations is None else dict.fromkeys(_ANNOTATIONS) | listed.annotations
     )
@@ -152,7 +153,7 @@ def _metadata(listed: Listed) -> dict[str, Any]:
 
 
 def _waited_for(work: Coroutine[Any, Any, Any]) -> Any:
-    """Run it in a thread of its own, since this one may have a running loop, as in a notebook."""
+    """Run a coroutine in a new thread, since this thread may have a running event loop."""
     outcome: Future[Any] = Future()
     loop = asyncio.new_event_loop()
     task = loop.create_task(work, context=copy_context())

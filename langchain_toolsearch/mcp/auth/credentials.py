@@ -1,4 +1,4 @@
-"""Credentials that change while a connection lasts."""
+"""Credentials that can change while a connection is open."""
 
 import asyncio
 import inspect
@@ -13,7 +13,7 @@ from ..loop import UserLoop
 logger = logging.getLogger(__name__)
 
 KEY = "_credentials"
-"""Where a connection holds them."""
+"""The key under which a connection holds its `Credentials`."""
 
 Headers = dict[str, str]
 Given = Mapping[str, str] | None
@@ -21,19 +21,21 @@ CredentialsFunction = Callable[[Any, str], Given | Awaitable[Given]]
 
 
 class Credentials(Protocol):
+    """A source of the headers that authenticate a request."""
+
     rejections: tuple[int, ...]
-    """The HTTP statuses after which others may do better."""
+    """The HTTP statuses after which new credentials are worth a try."""
     advice: str
     """What to do when none are accepted."""
 
     async def current(self) -> Headers: ...
 
     async def renewed(self, rejected: Headers) -> Headers:
-        """Others, or the same if there are none."""
+        """Return new headers in place of rejected ones, or the same if there are no others."""
 
 
 class UserCredentials:
-    """One user's at one server, as the application gives them."""
+    """One user's headers for one server, which the application's function supplies."""
 
     rejections: tuple[int, ...] = (401, 403)
     advice = "Ask the user to sign in again"
@@ -58,7 +60,11 @@ class UserCredentials:
 async def asked_for(
     function: CredentialsFunction, user: Any, server: str, loop: UserLoop, timeout: float
 ) -> Headers | None:
-    """None for the shared connection. Empty if the user has none, or the function failed."""
+    """Call the application's `credentials` function.
+
+    It returns None for the shared connection, and no headers if the user has none or the function
+    failed.
+    """
     try:
         async with asyncio.timeout(timeout):
             answer: Any = await in_thread(lambda: function(user, server))

@@ -35,7 +35,7 @@ _live: weakref.WeakSet["Secrets"] = weakref.WeakSet()
 
 
 class Secrets:
-    """The secret values of one connection. Made on the sessions' thread, whose logs hide them."""
+    """The secret values of one connection. The logs of the sessions' thread hide them too."""
 
     def __init__(self, connection: Connection) -> None:
         self._certain: list[str] = []
@@ -43,6 +43,7 @@ class Secrets:
         self.add(connection)
 
     def add(self, connection: Connection) -> None:
+        """Learn the secrets in a connection, or in a part of one such as new headers."""
         url = str(connection.get("url", ""))
         arguments = [str(argument) for argument in connection.get("args") or ()]
         settings = [
@@ -74,11 +75,11 @@ class Secrets:
             _live.add(self)
 
     def hide(self, text: str) -> str:
-        """For our errors: hides whatever may be secret, and cuts URLs down to their host."""
+        """Clean one of our own errors: hide all that may be secret, and cut URLs to their host."""
         return _without(_URL.sub(r"\1\2", text), self._possible)
 
     def hide_in(self, value: Any) -> Any:
-        """For a server's words: hides what is surely secret, and spares settings such as paths."""
+        """Clean a server's data: hide what is surely secret, and keep settings such as paths."""
         if self._certain and isinstance(value, dict):
             return {key: self.hide_in(each) for key, each in value.items()}
         if self._certain and isinstance(value, list):
@@ -86,7 +87,7 @@ class Secrets:
         return _without(value, self._certain) if isinstance(value, str) else value
 
     def hide_in_schema(self, schema: Any) -> Any:
-        """Only in its prose. All else may be a value that a call needs."""
+        """Clean only a schema's descriptive text. A call may need any other value in it."""
         if self._certain and isinstance(schema, list):
             return [self.hide_in_schema(each) for each in schema]
         if not self._certain or not isinstance(schema, dict):
@@ -124,7 +125,7 @@ def _without(text: str, secrets: list[str]) -> str:
 
 
 def _hide_in_logs() -> None:
-    """The SDKs and httpx quote URLs and messages on many loggers, the root among them."""
+    """Filter every log record, since the SDKs and httpx quote URLs on many loggers."""
     make = logging.getLogRecordFactory()
     if getattr(make, "hides_secrets", False):
         return

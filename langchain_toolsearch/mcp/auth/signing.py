@@ -1,4 +1,4 @@
-"""Whose credentials a request carries."""
+"""Adding credentials to HTTP requests."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,7 +12,7 @@ _FIXED = "_fixed_headers"
 
 
 def with_headers(connection: Connection, headers: Mapping[str, Any]) -> Connection:
-    """The connection as another user. No credential of the same kind is left to compete."""
+    """Return the connection with these headers, and without the credentials that they replace."""
     replaced = {name.lower() for name in headers}
     own = connection.get("headers") or {}
     kept = {name: value for name, value in own.items() if name.lower() not in replaced}
@@ -31,12 +31,14 @@ def with_credentials(
 
 
 class Signer:
-    """A request whose credentials are rejected never ran, so it is sent once more with new ones.
+    """Adds credentials to each request.
+
+    A request whose credentials were rejected never ran, so it is sent once more with new ones.
 
     Args:
-        connection: It may have no such credentials.
-        secrets: They learn each token.
-        on_renewal: Called when a call needed new ones, which may come with other tools.
+        connection: The connection, which may have no `Credentials`.
+        secrets: Learns each new token, so that it is hidden.
+        on_renewal: Called when a call needed new credentials, which may bring other tools.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Which run a server's progress or question belongs to."""
+"""Working out which run a server's elicitation or progress belongs to."""
 
 import asyncio
 import time
@@ -15,21 +15,21 @@ LONGEST_TURN = 5.0
 
 @dataclass(eq=False)
 class Caller:
-    """Made where the tool is called."""
+    """The run that made a tool call. It is recorded at the place where the tool is called."""
 
     tool: str
-    """Its name at the server."""
+    """The tool's name at the server."""
     name: str
     """The name that the model sees."""
     runtime: Any
     run: object
-    """Equal for the calls of one step of one run."""
+    """A value that is equal for all the calls of one step of one run."""
     can_pause: bool
     context: Context = field(default_factory=copy_context)
 
 
 class Call(NamedTuple):
-    """As it is sent, after the interceptors."""
+    """A tool call as it is sent to the server, after the interceptors have changed it."""
 
     tool: str
     arguments: dict[str, Any]
@@ -44,7 +44,7 @@ CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 async def on_behalf_of(
     caller: Caller | None, callback: Callable[..., Awaitable[Any]], *arguments: Any
 ) -> Any:
-    """Run a callback where `get_stream_writer` and the like find the caller's run, or none."""
+    """Run a callback in the caller's context, so that `get_stream_writer` finds their run."""
 
     async def run() -> Any:
         CALLER.set(caller)
@@ -53,11 +53,12 @@ async def on_behalf_of(
     return await asyncio.create_task(run(), context=caller.context.copy() if caller else Context())
 
 
-class Callers:
-    """Those of one session.
+class Attribution:
+    """Tracks the calls of one session, to tell which of them an elicitation belongs to.
 
-    Before protocol 2026-07-28, a question does not name its call. Unless it comes in the HTTP
-    response to one, it is a run's only if no other run can have caused it.
+    Before protocol 2026-07-28, an elicitation does not name its call. If it arrives in the HTTP
+    response to a call, it belongs to that call. Otherwise we give it to a run only if no other run
+    can have caused it.
     """
 
     def __init__(self) -> None:
@@ -71,7 +72,7 @@ class Callers:
     async def calling(
         self, caller: Caller, timeout: float, *, in_turn: bool
     ) -> AsyncIterator[None]:
-        """With `in_turn`, it first waits a moment for other runs' calls to end."""
+        """Track a call. With `in_turn`, first wait briefly for other runs' calls to end."""
         deadline = time.monotonic() + LONGEST_TURN
         while in_turn and (wait := min(self._clear_at(caller), deadline) - time.monotonic()) > 0:
             with suppress(TimeoutError):
@@ -88,10 +89,11 @@ class Callers:
             self._left = asyncio.Event()
 
     def asked_by(self, question: object, caller: Caller | None) -> None:
+        """Record that this elicitation is known to belong to this caller."""
         self._askers[question] = caller
 
     def asked(self, question: object) -> None:
-        """As the question arrives."""
+        """Record that an elicitation has arrived, and which run it belongs to if that is sure."""
         runs = {*(each.run for each in self._since), *self._still_abandoned()}
         self._askers.setdefault(question, next(iter(self._since), None) if len(runs) == 1 else None)
 
@@ -99,6 +101,7 @@ class Callers:
         return self._askers.pop(question, None)
 
     def _clear_at(self, caller: Caller) -> float:
+        """The time until which this caller should wait for the calls of other runs."""
         others = (since for each, since in self._since.items() if each.run != caller.run)
         return max((since + LONGEST_TURN for since in others), default=0.0)
 

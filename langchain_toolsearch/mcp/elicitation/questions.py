@@ -1,4 +1,4 @@
-"""A server's questions as interrupts, in the shape that `langchain.mcp` gives them."""
+"""A server's elicitations as graph interrupts, in the shape that `langchain.mcp` gives them."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, NamedTuple, Self
@@ -10,7 +10,7 @@ from .pausing import Pausing
 
 
 class Questions(NamedTuple):
-    """What a server of protocol 2026-07-28 may give in place of a result."""
+    """The elicitations that a server of protocol 2026-07-28 may return in place of a result."""
 
     requests: list[dict[str, Any]]
     state: str | None
@@ -18,7 +18,7 @@ class Questions(NamedTuple):
 
     @classmethod
     def of(cls, result: Mapping[str, Any]) -> Self:
-        """From the result as it is on the wire."""
+        """Read them from a result in the server's own JSON."""
         asked = result["inputRequests"].items()
         requests = [
             _request(k, r["params"]) for k, r in asked if r["method"] == "elicitation/create"
@@ -27,6 +27,8 @@ class Questions(NamedTuple):
 
 
 class Answers(NamedTuple):
+    """The person's responses, with the state that the server needs to go on."""
+
     responses: dict[str, dict[str, Any]]
     state: str | None
 
@@ -71,6 +73,7 @@ def _sendable(response: _Response) -> dict[str, Any]:
 
 
 def _schema(question: Mapping[str, Any]) -> type[BaseModel]:
+    """Build the type that checks a person's answer to this interrupt."""
     requests = {request["key"]: request for request in question["requests"]}
 
     class Responses(BaseModel):

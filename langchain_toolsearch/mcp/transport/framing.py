@@ -1,4 +1,4 @@
-"""Bytes from a server as lines that an SDK can parse."""
+"""Splitting a server's bytes into lines of text that an SDK can parse."""
 
 import re
 
@@ -10,8 +10,8 @@ MAX_MESSAGE = 128 * 2**20
 _SURROGATES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 
 
-def mended(data: bytes) -> str:
-    """With a replacement mark for each bad byte and half character, which the SDKs choke on."""
+def decode_safely(data: bytes) -> str:
+    """Decode UTF-8, and replace bad bytes and lone surrogates, which the SDKs cannot parse."""
     text = data.decode(errors="replace")
     if "\\ud" not in text and "\\uD" not in text:
         return text
@@ -23,8 +23,8 @@ def too_large() -> Fault:
     return Fault(f"its answer is over the limit of {limit}. Ask for less", maybe_run=True)
 
 
-class Lines:
-    """Joins chunks in linear time. A line past the limit loses its middle."""
+class LineBuffer:
+    """Joins chunks into lines in linear time. A line past the size limit loses its middle."""
 
     def __init__(self) -> None:
         self._parts: list[bytes] = []
@@ -35,7 +35,7 @@ class Lines:
         return self._size > MAX_MESSAGE
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bool]]:
-        """The lines that this chunk ends, each with whether it is whole."""
+        """Return the lines that this chunk completes, each with True if nothing was cut from it."""
         *ended, rest = chunk.split(b"\n")
         lines = []
         for part in ended:

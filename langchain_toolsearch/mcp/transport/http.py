@@ -1,4 +1,4 @@
-"""HTTP for a session, on which one request's failure is that request's alone."""
+"""HTTP for a session, arranged so that a failed request does not affect any other."""
 
 import asyncio
 import json
@@ -17,8 +17,8 @@ from ..config import Connection
 from ..faults import Fault, SessionExpired, http_fault
 from ..sdk import httpx
 from . import framing
-from .framing import Lines, mended, too_large
-from .pace import Pace
+from .framing import LineBuffer, decode_safely, too_large
+from .pace import ReconnectPace
 from .wire import Id, Wire
 
 _ANSWERS = ("application/json", "text/event-stream")
@@ -27,7 +27,7 @@ _SETTLING = 0.1
 _MAX_RESENDS = 5
 
 
-class Web:
+class HttpGuard:
     """Stands between an SDK's transport and its HTTP client.
 
     An SDK may end the whole session over one bad response, or wait for ever after one. So such a
@@ -51,11 +51,12 @@ class Web:
         self._retire, self._on_gap = retire, on_gap
         self._signer = Signer(connection, wire.secrets, on_gap)
         self._not_before = 0.0
-        self._pace = Pace()
+        self._pace = ReconnectPace()
         self._has_listened = False
         self._resumable: dict[str, Id] = {}
 
     def client(self, **_: Any) -> Any:
+        """Build the HTTP client for the SDK's transport, with its `send` method guarded."""
         connection = self._connection
         # No read timeout, unless one is given: calls have their own, and a stream may be quiet.
         timeout = httpx.Timeout(
@@ -92,7 +93,7 @@ class Web:
         id_ = message.get("id") if "method" in message else None
         error = None
         try:
-            response = await self._patiently(id_, attempt)
+            response = await self._within_rate_limit(id_, attempt)
             if response.status_code < 400:
                 return self._watched(request, response, id_)
             error = await _error_in(response)
@@ -105,8 +106,8 @@ class Web:
             self._wire.fail(id_, fault, error)
         return httpx.Response(202, request=request)
 
-    async def _patiently(self, id_: Id | None, attempt: Callable[[], Any]) -> Any:
-        """Keep to `Retry-After`. A request that got 429 never ran, so it is sent again."""
+    async def _within_rate_limit(self, id_: Id | None, attempt: Callable[[], Any]) -> Any:
+        """Send, and obey `Retry-After`. A request that got 429 never ran, so it is sent again."""
         clock = asyncio.get_running_loop().time
         for tries_left in reversed(range(_MAX_RESENDS)):
             while (wait := self._not_before - clock()) > 0:
@@ -131,7 +132,7 @@ class Web:
         while True:
             was_gap = is_notices and await self._pace.wait()
             try:
-                response = await self._patiently(None, attempt)
+                response = await self._within_rate_limit(None, attempt)
                 if response.status_code < 400:
                     break
                 await response.aclose()
@@ -148,14 +149,14 @@ class Web:
                 if fault.ends_session or not (is_passing or self._has_listened):
                     await asyncio.Event().wait()
         if is_notices and response.is_redirect:
-            self._pace = Pace()
+            self._pace = ReconnectPace()
         self._has_listened |= is_notices and response.is_success
         if was_gap:
             self._on_gap()
         return self._watched(request, response, id_)
 
     def _watched(self, request: Any, response: Any, id_: Id | None) -> Any:
-        """The response with its text mended. If it ends with no answer, its request fails."""
+        """Return the response with valid text. If it ends with no answer, fail its request."""
         is_empty = response.status_code in (202, 204)
         kind = "" if is_empty else response.headers.get("content-type", "").lower()
         is_sse_post = request.method == "POST" and self._connection["transport"] == "sse"
@@ -178,7 +179,7 @@ class Web:
         return httpx.Response(status, headers=headers, stream=body, request=request)
 
     async def _chunks(self, response: Any, id_: Id | None) -> AsyncIterator[bytes]:
-        lines, size, last_event = Lines(), 0, None
+        lines, size, last_event = LineBuffer(), 0, None
         fault = Fault("its answer was cut off or unreadable", maybe_run=True)
         with suppress(httpx.TransportError, httpx.DecodingError):
             async for chunk in response.aiter_bytes():
@@ -191,10 +192,10 @@ class Web:
                 for line, _ in ended:
                     last_event = line[3:].strip() if line.startswith(b"id:") else last_event
                     if id_ is not None and line.startswith(b"data:") and b"elicitation" in line:
-                        self._wire.came_in_answer_to(id_, mended(line[5:]))
+                        self._wire.note_event_of(id_, decode_safely(line[5:]))
                 if ended:
-                    yield mended(b"".join(line + b"\n" for line, _ in ended)).encode()
-            yield mended(lines.feed(b"\n")[0][0]).encode()
+                    yield decode_safely(b"".join(line + b"\n" for line, _ in ended)).encode()
+            yield decode_safely(lines.feed(b"\n")[0][0]).encode()
         if id_ is not None and last_event and id_ in self._wire.waiting:
             # The transport will ask for the rest.
             self._resumable[last_event.decode(errors="replace")] = id_
@@ -242,7 +243,7 @@ async def _error_in(response: Any) -> dict[str, Any] | None:
                     break
     await response.aclose()
     with suppress(ValueError, TypeError, KeyError, RecursionError):
-        error: dict[str, Any] = json.loads(mended(body))["error"]
+        error: dict[str, Any] = json.loads(decode_safely(body))["error"]
         if type(error["code"]) is int and isinstance(error["message"], str):
             return error
     return None

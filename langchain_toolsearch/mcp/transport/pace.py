@@ -1,4 +1,4 @@
-"""How often a server that has nothing to say may be asked to say it."""
+"""A limit on how often a notification stream that keeps closing is opened again."""
 
 import asyncio
 import time
@@ -6,17 +6,18 @@ import time
 IDLE_GAP = 60.0
 
 
-class Pace:
-    """For opening a stream of notices again and again."""
+class ReconnectPace:
+    """Spaces out the attempts to open one notification stream."""
 
     def __init__(self) -> None:
         self._opened = 0
         self._last = 0.0
 
     async def wait(self) -> bool:
-        """Whether it had to wait, so that notices may have been missed and a listing is due.
+        """Wait for the next attempt. Returns True if notifications may have been missed.
 
-        The first time that a stream breaks, it is opened at once, to learn if the server has gone.
+        The first time that a stream breaks, it is opened again at once, to learn whether the server
+        has gone.
         """
         age = time.monotonic() - self._last
         is_early = self._opened > 1 and age < IDLE_GAP

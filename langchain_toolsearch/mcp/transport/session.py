@@ -1,4 +1,4 @@
-"""One life of one connection. A request on it ends in an answer or an error, and never hangs."""
+"""One session with a server. Each request ends in an answer or an error, and never hangs."""
 
 import asyncio
 import logging
@@ -15,8 +15,8 @@ from ..elicitation.attribution import Call, on_behalf_of
 from ..elicitation.questions import Questions
 from ..faults import Fault, Refusal, describe, innermost
 from . import stdio
-from .http import Web
-from .pace import Pace
+from .http import HttpGuard
+from .pace import ReconnectPace
 from .wire import EXCHANGE, Exchange, Wire
 
 logger = logging.getLogger(__name__)
@@ -36,9 +36,9 @@ _T = TypeVar("_T")
 
 
 class Session:
-    """Opens and closes in a task of its own, as the SDKs' cancel scopes require.
+    """A session, which opens and closes in its own task as the SDKs' cancel scopes require.
 
-    It sends no probe. That it is dead shows in its transport, its process or a real request.
+    It sends no pings. A dead connection shows in its transport, its process or a real request.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Session:
         self.wire = Wire(secrets, on_list_changed, takes_requests=bool(self._ask_person))
         self._last_stderr = ""
         self._requests: dict[asyncio.Task[Any], Exchange] = {}
-        self._chores: set[asyncio.Task[Any]] = set()
+        self._background: set[asyncio.Task[Any]] = set()
         self.was_called = False
         self.born = time.monotonic()
         loop = asyncio.get_running_loop()
@@ -65,14 +65,14 @@ class Session:
         self.retired: asyncio.Future[Fault] = loop.create_future()
         """Gets the cause when the session takes no more requests. Those it has may yet finish."""
         self._ended: asyncio.Future[None] = loop.create_future()
-        self._task = asyncio.create_task(self._live(probe))
+        self._task = asyncio.create_task(self._run(probe))
 
     @property
     def is_open(self) -> bool:
         return self.ready.done() and not self.retired.done()
 
     async def started(self, timeout: float) -> bool:
-        """False if it is still starting. Raises if it has failed."""
+        """Wait for the handshake. Returns False if it is not over, and raises if it failed."""
         either: list[asyncio.Future[Any]] = [self.ready, self.retired]
         await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
         if self.retired.done():
@@ -80,7 +80,7 @@ class Session:
         return self.ready.done()
 
     async def list_page(self, cursor: str | None) -> Any:
-        """As the server sent it."""
+        """Return one page of the tool list, in the server's own JSON."""
         exchange = Exchange()
         await self._request(lambda client: client.list_page(cursor), exchange, None)
         return exchange.result
@@ -107,6 +107,7 @@ class Session:
                 return Questions.of(exchange.result)
 
     async def failure(self, *, maybe_run: bool = False) -> Fault:
+        """Return the reason why the session ended, with a subprocess's last line of stderr."""
         # A dying child's last words come through another pipe, a moment later.
         await asyncio.sleep(_STDERR_GRACE)
         said = f" (its last output: {self._last_stderr[:300]})" if self._last_stderr else ""
@@ -114,10 +115,12 @@ class Session:
         return Fault(f"{cause}{said}", maybe_run=maybe_run, status=cause.status)
 
     def retire(self, cause: Fault) -> None:
+        """Take no more requests. Those under way may still finish."""
         if not self.retired.done():
             self.retired.set_result(cause)
 
     def end(self, cause: str | Fault) -> None:
+        """Take no more requests, and fail those under way."""
         self.retire(Fault(cause) if isinstance(cause, str) else cause)
         if not self._ended.done():
             self._ended.set_result(None)
@@ -154,7 +157,7 @@ class Session:
                 self.wire.waiting.pop(exchange.id, None) if exchange.id is not None else None
             )
             if task.cancel() and is_unanswered and exchange.id is not None:
-                self._do(client.cancelled(exchange.id))
+                self._in_background(client.cancelled(exchange.id))
         error = task.exception() if task.done() and not task.cancelled() else TimeoutError()
         if error is None:
             return task.result()
@@ -169,17 +172,17 @@ class Session:
     def _is_answered(self, exchange: Exchange) -> bool:
         return exchange.id is not None and exchange.id not in self.wire.waiting
 
-    async def _live(self, probe: bool) -> None:
+    async def _run(self, probe: bool) -> None:
         try:
             async with self._transport():
-                talking = asyncio.create_task(self._talk(probe))
+                talking = asyncio.create_task(self._run_client(probe))
                 try:
                     await asyncio.wait([self._ended])
                     if answered := [t for t, e in self._requests.items() if self._is_answered(e)]:
                         await asyncio.wait(answered, timeout=_HANDOVER)
                     # A server that is told of its cancelled calls can stop them cleanly.
-                    if self._chores:
-                        await asyncio.wait(self._chores, timeout=0.5)
+                    if self._background:
+                        await asyncio.wait(self._background, timeout=0.5)
                 finally:
                     talking.cancel()
                     await asyncio.wait([talking])
@@ -188,7 +191,7 @@ class Session:
         finally:
             self.end("the connection was closed")
 
-    async def _talk(self, probe: bool) -> None:
+    async def _run_client(self, probe: bool) -> None:
         options = {**self._options, "elicitation_callback": self._on_question}
         try:
             async with sdk.Client.open((self.wire.incoming, self.wire), options, probe=probe) as it:
@@ -213,11 +216,11 @@ class Session:
         return sdk.types.ErrorData(code=-32600, message=_NOBODY_TO_ASK)
 
     async def _follow_notices(self, client: sdk.Client) -> None:
-        """Returns once the first subscription stands, so that no change slips past a listing."""
+        """Subscribe to list changes. It returns once subscribed, so that none is missed."""
         subscribed = asyncio.Event()
 
         async def follow() -> None:
-            pace = Pace()
+            pace = ReconnectPace()
             while True:
                 await pace.wait()
                 with suppress(Exception):
@@ -242,7 +245,7 @@ class Session:
             async with stdio.running(self._connection, self.wire, self._on_stderr, self.end):
                 yield
             return
-        web = Web(self._connection, self.wire, self.retire, self._on_list_changed)
+        web = HttpGuard(self._connection, self.wire, self.retire, self._on_list_changed)
         async with sdk.remote(self._connection, web.client) as (incoming, outgoing):
             self.wire.transmit = outgoing.send
 
@@ -259,7 +262,7 @@ class Session:
                 receiving.cancel()
 
     def _fault_of(self, error: BaseException) -> Fault:
-        """Why it could not start, or go on."""
+        """Explain why the session could not start or go on."""
         error = innermost(error)
         cause = self.wire.last_fault or error
         text = describe(cause)
@@ -268,14 +271,14 @@ class Session:
             text = f"{text.rstrip('.')}. It has no protocol in common with mcp {sdk.VERSION}. {fix}"
         return Fault(text, status=getattr(cause, "status", None))
 
-    def _do(self, chore: Coroutine[Any, Any, None]) -> None:
+    def _in_background(self, chore: Coroutine[Any, Any, None]) -> None:
         async def quietly() -> None:
             with suppress(Exception):
                 await chore
 
         task = asyncio.create_task(quietly())
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     def _on_stderr(self, line: str) -> None:
         self._last_stderr = printable(self.secrets.hide(line))

@@ -1,4 +1,7 @@
-"""A stdio server's process. The SDKs' own transports hide it, and leave its helpers running."""
+"""The stdio transport, which runs a server as a subprocess.
+
+The SDKs' own transports hide the process from us, and leave its helper processes running.
+"""
 
 import asyncio
 import os
@@ -12,7 +15,7 @@ from typing import Any
 from .. import sdk
 from ..config import Connection
 from ..faults import Fault
-from .framing import Lines, mended, too_large
+from .framing import LineBuffer, decode_safely, too_large
 from .wire import Wire
 
 _GRACE = 2.0
@@ -26,12 +29,13 @@ _ID_AT_END = re.compile(rb'"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\
 async def running(
     connection: Connection, wire: Wire, on_stderr: Callable[[str], None], end: Callable[[str], None]
 ) -> AsyncIterator[None]:
+    """Run the server and connect it to `wire`. Afterwards, end it and all that it started."""
     given = {name: _expanded(value) for name, value in (connection.get("env") or {}).items()}
     environment = sdk.default_environment() | given
     command, encoding = connection["command"], connection.get("encoding") or "utf-8"
     if os.name == "nt":
         command = shutil.which(command) or command
-    child = _Child(wire, encoding, on_stderr, end)
+    child = _ServerProcess(wire, encoding, on_stderr, end)
     process, _ = await asyncio.get_running_loop().subprocess_exec(
         lambda: child,
         command,
@@ -63,7 +67,9 @@ async def running(
             process.close()
 
 
-class _Child(asyncio.SubprocessProtocol):
+class _ServerProcess(asyncio.SubprocessProtocol):
+    """Receives the output of a server's process, and notices its exit."""
+
     def __init__(
         self,
         wire: Wire,
@@ -72,7 +78,7 @@ class _Child(asyncio.SubprocessProtocol):
         end: Callable[[str], None],
     ) -> None:
         self._wire, self._encoding, self._on_stderr, self._end = wire, encoding, on_stderr, end
-        self._lines, self._stderr = Lines(), b""
+        self._lines, self._stderr = LineBuffer(), b""
         self._queue: asyncio.Queue[tuple[bytes, bool] | str] = asyncio.Queue()
         self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -119,7 +125,7 @@ class _Child(asyncio.SubprocessProtocol):
         def parse() -> Any:
             is_utf_8 = self._encoding.lower().replace("-", "") == "utf8"
             recoded = line if is_utf_8 else line.decode(self._encoding, "replace").encode()
-            return sdk.parse(mended(recoded))
+            return sdk.parse(decode_safely(recoded))
 
         try:
             self._wire.deliver(await asyncio.to_thread(parse) if len(line) > _LARGE else parse())
@@ -130,7 +136,7 @@ class _Child(asyncio.SubprocessProtocol):
                 self._lost(line, Fault(f"its answer {cause}", maybe_run=True))
 
     def _lost(self, line: bytes, fault: Fault) -> None:
-        """Fail the request that this line answers, if it can be told."""
+        """Fail the request that an unreadable line answers, if we can tell which that is."""
         if found := _ID_AT_START.match(line) or _ID_AT_END.search(line[-200:]):
             self._wire.fail(int(found[1]), fault)
         elif len(self._wire.waiting) == 1 and b'"jsonrpc"' in line:

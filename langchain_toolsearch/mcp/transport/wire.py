@@ -1,6 +1,6 @@
 """The messages between an SDK's client and its transport.
 
-Seeing them lets one request fail alone, with its real cause, whichever SDK is installed.
+We watch them so that one request can fail alone, with its real cause, on either SDK.
 """
 
 import json
@@ -16,7 +16,7 @@ from anyio.abc import ObjectSendStream
 
 from .. import sdk
 from ..auth.redaction import Secrets
-from ..elicitation.attribution import Caller, Callers
+from ..elicitation.attribution import Attribution, Caller
 from ..faults import Fault
 
 Id = int | str
@@ -44,7 +44,7 @@ EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 
 class Wire(ObjectSendStream[Any]):
-    """It is the client's write stream, and `incoming` is its read stream.
+    """The SDK client's write stream. Its attribute `incoming` is the client's read stream.
 
     Args:
         secrets: Hidden in the server's errors and notifications.
@@ -60,7 +60,7 @@ class Wire(ObjectSendStream[Any]):
         self.waiting: dict[Id, Exchange] = {}
         self.last_fault: Fault | None = None
         self.has_answered = False
-        self.secrets, self.callers, self.takes_requests = secrets, Callers(), takes_requests
+        self.secrets, self.callers, self.takes_requests = secrets, Attribution(), takes_requests
         self._on_list_changed = on_list_changed
 
     async def send(self, item: Any) -> None:
@@ -90,8 +90,8 @@ class Wire(ObjectSendStream[Any]):
         error = error or {"code": -32603, "message": str(fault)}
         self.deliver(sdk.parse(json.dumps({"jsonrpc": "2.0", "id": id_, "error": error})))
 
-    def came_in_answer_to(self, id_: Id, text: str) -> None:
-        """If this message is a question, it is one of that request's."""
+    def note_event_of(self, id_: Id, text: str) -> None:
+        """If this event in a request's HTTP response is an elicitation, tie it to that request."""
         with suppress(ValueError, TypeError, KeyError, RecursionError):
             if (message := json.loads(text))["method"] == _QUESTION:
                 exchange = self.waiting.get(id_)

@@ -1,4 +1,4 @@
-"""Users' connections: opened on need, reused, and closed when idle or past the cap."""
+"""The connection pool for users: it connects on demand, and closes idle connections."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from ..supervisor import Server
 from .user_listing import UserListing
 
 SHARED = None
-"""The user of a server's shared connection."""
+"""The user id that stands for a server's shared connection."""
 REFUSALS = UserCredentials.rejections
 
 # Credentials that were refused are tried again only after this long. Others are tried at once.
@@ -24,17 +24,17 @@ Publish = Callable[[Server], Awaitable[None]]
 
 @dataclass(eq=False)
 class Account:
-    """One user at one server."""
+    """One user's connection to one server, and what that server lists for them."""
 
     user: Hashable
     name: str
     server: Server | None = None
     credentials: UserCredentials | None = None
     listing: UserListing | None = None
-    """It outlasts the connection, so that a search needs none."""
+    """The user's tools. They are kept after the connection closes, so a search needs none."""
     is_signed_out: bool = False
     fresh_until: float = 0.0
-    """With no connection: until when the listing, or the refusal, is taken to hold."""
+    """While there is no connection, the listing or the refusal is trusted until this time."""
     used: float = field(default_factory=time.monotonic)
     in_use: int = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -45,15 +45,17 @@ class Account:
 
 
 @dataclass(frozen=True)
-class Limits:
+class PoolLimits:
+    """The most connections that may be open, and the pool's times in seconds."""
+
     connections: int
     idle: float
     listing_age: float
     wait: float
 
 
-class Accounts:
-    """It lives on the sessions' loop.
+class ConnectionPool:
+    """Keeps each user's connections, under one cap. It runs on the sessions' event loop.
 
     Args:
         limits: The cap, and the times in seconds.
@@ -63,7 +65,7 @@ class Accounts:
 
     def __init__(
         self,
-        limits: Limits,
+        limits: PoolLimits,
         ask: Callable[[Hashable, str], Awaitable[Headers | None]],
         launch: Callable[[str, UserCredentials | None, Publish], Server],
     ) -> None:
@@ -79,7 +81,7 @@ class Accounts:
 
     @asynccontextmanager
     async def using(self, user: Hashable, name: str, *, to_call: bool) -> AsyncIterator[Account]:
-        """The user's account, or the shared one if that is theirs. It stays open meanwhile."""
+        """Give the user's account, or the shared one, and keep it open until the block ends."""
         if (account := self._accounts.get((user, name))) is None:
             account = self._accounts[user, name] = Account(user, name)
         account.in_use += 1
@@ -102,6 +104,7 @@ class Accounts:
         await asyncio.gather(*(server.refresh() for server in self.connected.values()))
 
     async def drop(self, chosen: Callable[[Account], bool]) -> None:
+        """Close and forget the accounts for which `chosen` is true."""
         self._forget(filter(chosen, self._accounts.values()))
         if self._closing:
             await asyncio.wait(self._closing)
@@ -112,7 +115,7 @@ class Accounts:
         await self.drop(lambda _: True)
 
     async def _prepare(self, account: Account, to_call: bool) -> bool:
-        """False if the user is to have the shared connection."""
+        """Connect if that is needed. Returns False if the user gets the shared connection."""
         self._notice_refusal(account)
         is_fresh = time.monotonic() < account.fresh_until
         if not account.server and (to_call or not (account.listing and is_fresh)):
@@ -132,6 +135,7 @@ class Accounts:
         return True
 
     def _notice_refusal(self, account: Account) -> None:
+        """Mark the account as signed out if the server has rejected its credentials."""
         server, credentials = account.server, account.credentials
         is_refused = server and server.error and server.error.status in REFUSALS
         is_withdrawn = server and credentials and credentials.are_withdrawn and account.in_use == 1
@@ -167,6 +171,7 @@ class Accounts:
         account.server = self.connected[account] = server
 
     def _make_room(self) -> None:
+        """Close the connections that have been idle longest, until the cap is kept."""
         while len(self.connected) + self._waiting > self._limits.connections:
             if not (idle := [each for each in self.connected if not each.in_use]):
                 return

@@ -1,4 +1,4 @@
-"""Remote servers that are listed and called as the user of each run."""
+"""The tools of HTTP servers that are listed and called as the user of each run."""
 
 import asyncio
 import hashlib
@@ -20,31 +20,33 @@ from ...tools.resolver import NameResolver
 from ...waiting import in_thread, settled
 from ..elicitation.attribution import Call
 from ..invoke import Send, call_tool, error_result, not_sent, sign_in_needed
-from ..listing import Listed
+from ..listing import ListedTool
 from ..loop import LoopThread, UserLoop
-from .pool import Accounts
+from .pool import ConnectionPool
 from .user_listing import UserListing
 
 logger = logging.getLogger(__name__)
 
 UserFunction = Callable[[Any], Any]
-MakeTool = Callable[[Listed, str, str | None, Send], BaseTool]
+MakeTool = Callable[[ListedTool, str, str | None, Send], BaseTool]
 
 
-class Open(NamedTuple):
-    accounts: Accounts
+class OpenPool(NamedTuple):
+    """The pool and the event loops, which exist only while the servers are open."""
+
+    accounts: ConnectionPool
     loop: LoopThread
     user_loop: UserLoop
 
 
-class _Standing(NamedTuple):
+class _AccountState(NamedTuple):
     listing: UserListing | None
     is_down: bool
     is_signed_out: bool
 
 
-class Users:
-    """The index asks it for the tools of each run, in that run's own thread."""
+class UserTools:
+    """Gives the index the tools of a run's user. The index calls it in that run's thread."""
 
     def __init__(
         self, user: UserFunction, index: ToolIndex, resolver: NameResolver | None, make: MakeTool
@@ -52,7 +54,7 @@ class Users:
         self._user, self._index, self._resolver, self._make = user, index, resolver, make
         # Replaced, never changed in place, since other threads read it.
         self._seats: dict[str, Seat] = {}
-        self.open: Open | None = None
+        self.open: OpenPool | None = None
         index.serve_users(self)
 
     @property
@@ -60,6 +62,7 @@ class Users:
         return self._seats
 
     def expect(self, name: str) -> None:
+        """Reserve a server's place in the order in which tool names are handed out."""
         if name not in self._seats:
             ahead = [seat for seat in self._seats.values() if seat.is_awaited]
             seat = self._index.new_seat(name, self._resolver, ahead, is_personal=True)
@@ -74,16 +77,17 @@ class Users:
         await asyncio.to_thread(self._index.shelve, {})
 
     def share_of(self, runtime: Any) -> Share:
+        """Return what the servers list for this run's user. It blocks while they connect."""
         seats, open_ = self._seats, self.open
         if not seats or not open_:
             return Share(down=[*seats])
         user = self._user_of(runtime)
 
-        async def reach(name: str) -> _Standing:
+        async def reach(name: str) -> _AccountState:
             async with open_.accounts.using(user, name, to_call=False) as account:
-                return _Standing(account.listing, account.is_down, account.is_signed_out)
+                return _AccountState(account.listing, account.is_down, account.is_signed_out)
 
-        async def reach_all() -> list[_Standing]:
+        async def reach_all() -> list[_AccountState]:
             return await asyncio.gather(*map(reach, seats))
 
         try:
@@ -117,7 +121,7 @@ class Users:
         return user
 
     def _shelve(self, listings: dict[Seat, UserListing]) -> None:
-        """New listings are named in one step, by the order of the servers and not their speed."""
+        """Index new listings in one step, so that names follow the order of the servers."""
         held = {seat: listing.held for seat, listing in listings.items()}
         new = {
             seat: self._definitions(seat, listings[seat].versions, *each)
@@ -134,7 +138,7 @@ class Users:
         self,
         seat: Seat,
         versions: dict[str, str],
-        tools: dict[str, Listed],
+        tools: dict[str, ListedTool],
         instructions: str | None,
     ) -> dict[str, Definition]:
         def make(name: str) -> BaseTool:
@@ -144,7 +148,7 @@ class Users:
         return {name: Definition(versions[name], partial(make, name)) for name in tools}
 
     async def _send(self, seat: Seat, tool: str, version: str, call: Call) -> Any:
-        """The tool object is shared, so whose call this is shows only now."""
+        """Send a call as the current run's user. All users share one tool object."""
         user = await in_thread(lambda: self._user_of(None))
         if seat.is_closed or not (open_ := self.open):
             return not_sent(seat.server, "it is closed")

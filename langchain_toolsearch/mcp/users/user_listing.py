@@ -1,4 +1,4 @@
-"""What a server lists for one user, kept small: the index has the definitions."""
+"""What a server lists for one user. It is kept small, since the index has the definitions."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from ...index.personal import Shelf
-from ..listing import Listed
+from ..listing import ListedTool
 from ..supervisor import Server
 
 
@@ -15,7 +15,7 @@ from ..supervisor import Server
 class UserListing:
     versions: dict[str, str]
     """For each tool, a digest of its definition and the server's instructions."""
-    held: Shelf | tuple[dict[str, Listed], str | None] = field(compare=False)
+    held: Shelf | tuple[dict[str, ListedTool], str | None] = field(compare=False)
     """The tools and the instructions, until they are in the index."""
 
     @classmethod
@@ -25,6 +25,6 @@ class UserListing:
         return cls(versions, (tools, instructions))
 
 
-def _digest(tool: Listed, instructions: str | None) -> str:
+def _digest(tool: ListedTool, instructions: str | None) -> str:
     text = json.dumps([vars(tool), instructions], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]

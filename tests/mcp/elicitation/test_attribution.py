@@ -78,7 +78,7 @@ async def test_a_question_that_may_be_either_runs_is_neithers(monkeypatch):
 
 
 async def test_the_question_of_a_call_that_timed_out_is_not_the_next_callers():
-    known = attribution.Callers()
+    known = attribution.Attribution()
     first, second = (attribution.Caller("ask", "ask", None, run, False) for run in "ab")
     with pytest.raises(TimeoutError):
         async with known.calling(first, 60, in_turn=False):
