@@ -10,7 +10,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from importlib.metadata import version
 from statistics import median
@@ -141,8 +141,7 @@ def soak(folder):
         def change(server):
             wanted = shuffle.sample(NAMES, 6)
             server.set(wanted)
-            with suppress(ProcessLookupError):
-                server.announce()
+            server.announce()
             return server.label, set(wanted)
 
         def has_arrived(label, wanted):

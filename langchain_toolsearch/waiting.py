@@ -30,7 +30,7 @@ def settled(value: _T | Awaitable[_T], what: str) -> _T:
     """The value, awaited if need be. `what` names the function that gave it."""
     if not inspect.isawaitable(value):
         return value
-    if _is_on_a_loop():
+    if is_on_a_loop():
         if inspect.iscoroutine(value):
             value.close()
         raise TypeError(
@@ -48,7 +48,8 @@ def settled(value: _T | Awaitable[_T], what: str) -> _T:
     return result
 
 
-def _is_on_a_loop() -> bool:
+def is_on_a_loop() -> bool:
+    """True if this thread runs an event loop, which waiting here would block."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -2,7 +2,6 @@ import signal
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -57,8 +56,8 @@ def raw(tmp_path):
 def sdk(tmp_path):
     started = []
 
-    def start(transport="stdio"):
-        started.append(SdkServer(tmp_path, transport))
+    def start(transport="stdio", path=None):
+        started.append(SdkServer(tmp_path, transport, path))
         return started[-1]
 
     yield start
@@ -95,8 +94,20 @@ def team(team_server):
 @pytest.fixture(scope="session", autouse=True)
 def own_token_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        keep_state_in(tmp_path_factory.mktemp("state"), patch)
         yield
+
+
+@pytest.fixture
+def state_folder(tmp_path, monkeypatch):
+    """A folder for this test's tokens alone."""
+    keep_state_in(tmp_path / "state", monkeypatch)
+    return tmp_path / "state"
+
+
+def keep_state_in(folder, patch):
+    for variable in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        patch.setenv(variable, str(folder))
 
 
 class ChromaServer:
@@ -105,9 +116,9 @@ class ChromaServer:
         self.start()
 
     def start(self):
-        chroma = Path(sys.executable).with_name("chroma")
+        chroma = [sys.executable, "-c", "from chromadb.cli.cli import app; app()"]
         address = ["--host", "127.0.0.1", "--port", str(self.port)]
-        command = [chroma, "run", "--path", self._folder, *address]
+        command = [*chroma, "run", "--path", self._folder, *address]
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         eventually(lambda: is_listening(self.port))
 

@@ -21,6 +21,7 @@ from .instructions import with_instructions
 from .learning import learn_from
 from .loading.choice import media_of_author
 from .nesting import CARRIED, carrying
+from .paused_work import as_interrupted
 from .search_tool import SearchTurn
 from .searchable import Searchable, ToolSearch, as_search
 from .spent_answers import aanswer_used_once, answer_used_once
@@ -92,7 +93,7 @@ class _Step:
 
     def run(self, config: RunnableConfig) -> list[_Outcome]:
         def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
-            output = verdict.reply or self._node.invoke(self._input(verdict), config)
+            output = _reply_in(verdict) or self._node.invoke(self._input(verdict), config)
             return self._outcome(verdict, output)
 
         if self._is_checkpointed:
@@ -102,7 +103,7 @@ class _Step:
 
     async def arun(self, config: RunnableConfig) -> list[_Outcome]:
         async def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
-            output = verdict.reply or await self._node.ainvoke(self._input(verdict), config)
+            output = _reply_in(verdict) or await self._node.ainvoke(self._input(verdict), config)
             return self._outcome(verdict, output)
 
         if self._is_checkpointed:
@@ -178,6 +179,11 @@ class _Step:
         calls = [verdict.call for verdict in self._verdicts]
         edited = [verdict.call for verdict in self._verdicts if verdict.edited]
         return [with_edits(self._message, calls, edited)] if edited or self._is_mended else []
+
+
+def _reply_in(verdict: Verdict) -> ToolMessage | None:
+    """Return the reply to a call that may not run. Call this in that call's own task."""
+    return verdict.reply and as_interrupted(verdict.reply)
 
 
 def _with_one_handoff(commands: list[Command[Any]]) -> list[Command[Any]]:

@@ -5,16 +5,18 @@ what the tool needs to go on, and the next answer is then that question's.
 """
 
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
+from . import prompts
 from .spent_answers import aanswer_used_once, answer_used_once
 
 _MARK = "toolsearch_paused"
@@ -27,12 +29,25 @@ def can_pause() -> bool:
     return bool(config.get("configurable", {}).get("__pregel_checkpointer"))
 
 
+def as_interrupted(refusal: ToolMessage) -> ToolMessage:
+    """Correct the refusal of a call that this task had begun, and that is now being resumed."""
+    config = var_child_runnable_config.get() or {}
+    scratchpad = config.get("configurable", {}).get("__pregel_scratchpad")
+    if scratchpad and any(map(_is_pause, scratchpad.resume)):
+        return refusal.model_copy(update={"content": prompts.interrupted(refusal.text)})
+    return refusal
+
+
+def _is_pause(entry: object) -> bool:
+    return isinstance(entry, dict) and _MARK in entry
+
+
 @asynccontextmanager
 async def resumable(
-    key: str, schema: Callable[[Any], Any], is_sync: bool
+    keys: Sequence[str], schema: Callable[[Any], Any], is_sync: bool
 ) -> AsyncIterator["PausedWork"]:
     """Give the pauses of one piece of work. An answer that the block reads is used only once."""
-    work = PausedWork(key, schema)
+    work = PausedWork(keys, schema)
     async with AsyncExitStack() as stack:
         if work.has_paused and is_sync:
             stack.enter_context(answer_used_once())
@@ -45,12 +60,12 @@ class PausedWork:
     """The pauses of one piece of work.
 
     Args:
-        key: Tells this work from all other work of its task.
+        keys: Each tells this work from all other work of its task. New pauses get the first.
         schema: Gives the type that an answer to a question must have.
     """
 
-    def __init__(self, key: str, schema: Callable[[Any], Any]) -> None:
-        self._key, self._schema = key, schema
+    def __init__(self, keys: Sequence[str], schema: Callable[[Any], Any]) -> None:
+        self._keys, self._schema = keys, schema
         self._config = ensure_config()
         self._scratchpad = self._config["configurable"]["__pregel_scratchpad"]
         self._kept: list[Any] = self._scratchpad.resume
@@ -59,16 +74,16 @@ class PausedWork:
     def has_paused(self) -> bool:
         return any(self._is_ours(at) for at in self._answers())
 
-    def pause(self, question: Any, place: Any) -> None:
-        """It raises. `place` is plain data, which `resume` gives back."""
+    def pause(self, question: Any, **notes: Any) -> None:
+        """Interrupt the run, by raising. `notes` are plain data, which `resume` gives back."""
         with _lock:
-            self._kept.append({_MARK: self._key, "question": question, "place": place})
+            self._kept.append({_MARK: self._keys[0], "question": question, **notes})
             first = next(at for at, answer in self._answers().items() if answer is None)
             # An answer that is there before its question was meant for another.
             self._ask(first, len(self._kept), get_null_resume=lambda _: None)
 
-    def resume(self) -> tuple[Any, Any]:
-        """The place of the last pause, and its answer. It pauses again if there is none."""
+    def resume(self) -> tuple[dict[str, Any], Any]:
+        """Return the last pause's notes and its answer. With no answer yet, it pauses again."""
         with _lock:
             ours = max(filter(self._is_ours, self._answers()))
             while (answered_at := (answers := self._answers())[ours]) is None:
@@ -77,16 +92,16 @@ class PausedWork:
             # A later `interrupt` of this task must pass over what is ours.
             while self._scratchpad.interrupt_counter() < answered_at:
                 pass
-            return self._kept[ours]["place"], answer
+            return self._kept[ours], answer
 
     def _is_ours(self, at: int) -> bool:
-        return bool(self._kept[at][_MARK] == self._key)
+        return self._kept[at][_MARK] in self._keys
 
     def _answers(self) -> dict[int, int | None]:
         """For the position of each question, that of its answer."""
         answers: dict[int, int | None] = {}
         for at, entry in enumerate(self._kept):
-            if isinstance(entry, dict) and _MARK in entry:
+            if _is_pause(entry):
                 answers[at] = None
             elif waiting := [each for each, answer in answers.items() if answer is None]:
                 answers[waiting[0]] = at

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..tools.binding import Binding
+from ..tools.results import HAD_BEGUN
 from ..tools.tokens import compact, definition
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
 
@@ -165,3 +166,8 @@ def _summary(description: str) -> str:
 def _shorten(text: str, length: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def interrupted(refusal: str) -> str:
+    """Reword a refusal for a call that ran until it paused to ask the user."""
+    return f"{refusal.replace('did not run', 'could not go on')} {HAD_BEGUN}."

@@ -83,6 +83,7 @@ class SearchTurn:
     def _search(
         self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
+        self._tools.search.index.renew_expired()
         position = self._position(tool_call_id)
         server = self._server(server)
         if query.strip() == "*" or (server and not query.strip()):
@@ -98,6 +99,7 @@ class SearchTurn:
 
     def prefetch(self, query: str, count: int) -> list[Binding]:
         """The tools to load for a user's message. A weak match is left to the model to ask for."""
+        self._tools.search.index.renew_expired()
         found = self._found_for(query, count, None, all_named=False)
         found = replace(found, hits=[]) if found.doubtful else found
         return self._load(query, None, found, 0, prefetch=True)[1]

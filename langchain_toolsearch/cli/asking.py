@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..mcp.elicitation.questions import with_defaults
 from ..tools.arguments import as_meant
 from ..tools.schemas import portable
 from ..tools.tokens import compact
@@ -46,7 +47,7 @@ def _response(question: dict[str, Any], tool: str) -> dict[str, Any]:
             say(f"{name} {compact(field)}", label="field")
             if text := ask("= "):
                 typed[name] = text
-        content = as_meant(typed, portable(schema))
+        content = with_defaults(as_meant(typed, portable(schema)), schema)
         if not (problem := Checker(schema).problem(content, may_lack=False)):
             return {"action": "accept", "content": content}
         note(f"error: {problem}")

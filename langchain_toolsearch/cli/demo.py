@@ -1,7 +1,6 @@
 """The `demo` command: the real graph over three public MCP servers."""
 
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -23,8 +22,8 @@ from .sources import source_of
 from .transcript import show_bound, show_run
 
 _COMMITS = {"shop": "Add the checkout page", "blog": "Publish the post about tulips"}
-# A child gets almost none of our environment, and uvx may need these to reach its packages.
-_FOR_UVX = re.compile(r"UV_|XDG_|SSL_CERT_|(HTTPS?|ALL|NO)_PROXY", re.IGNORECASE)
+# A server gets few of our variables, and uvx may need these to find its packages and its cache.
+_FOR_UVX = ("UV_", "XDG_")
 _FIRST_START = 300
 _MAX_STEPS = 16
 
@@ -81,7 +80,7 @@ def _run(model: Any, index: ToolIndex, blog: Path) -> None:
 
 
 def _connections(folder: Path) -> dict[str, dict[str, Any]]:
-    environment = {key: value for key, value in os.environ.items() if _FOR_UVX.match(key)}
+    environment = {key: value for key, value in os.environ.items() if key.startswith(_FOR_UVX)}
     arguments = {}
     for name, message in _COMMITS.items():
         repository = str(folder / name)

@@ -11,7 +11,7 @@ from ..files.definitions import tools_from
 from ..files.hints import read_hints
 from ..files.reading import read_values
 from ..index.tool_index import ToolIndex
-from ..mcp.auth.oauth.tokens import with_stored_tokens
+from ..mcp.auth.oauth.stored import with_stored_tokens
 from ..mcp.config import connections_from, is_config
 from ..mcp_servers import MCPServers
 from .models import load_embeddings

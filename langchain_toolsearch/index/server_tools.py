@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from langchain_core.tools import BaseTool
 from ..forks import new_lock
 from ..tools.origins import Origin, with_origin
 from ..tools.resolver import NameResolver
+from ..waiting import is_on_a_loop
 from .catalog import Catalog, Change
 from .documents import Document
 
@@ -42,6 +44,8 @@ class Seat:
     is_closed: bool = False
     has_failed: Callable[[], bool] = lambda: False
     is_signed_out: Callable[[], bool] = lambda: False
+    renew: Callable[[], Future[None] | None] = lambda: None
+    """Starts to fetch the server's tools again if their list has expired."""
     number: int | None = None
     """Tells it from others of the same server name. None until it has listed its tools."""
     entries: dict[str, _Entry] = field(default_factory=dict)
@@ -90,6 +94,14 @@ class ServerTools:
     def signed_out(self) -> list[str]:
         with self._expecting:
             return [s.server for s in self._expected if not s.is_closed and s.is_signed_out()]
+
+    def renew_expired(self) -> None:
+        """Have each expired tool list fetched again. It waits, unless it is on an event loop."""
+        with self._expecting:
+            seats = [seat for seat in self._expected if not seat.is_closed]
+        renewals = [renewal for seat in seats if (renewal := seat.renew())]
+        if renewals and not is_on_a_loop():
+            wait(renewals)
 
     def has_named(self, origin: Origin) -> bool:
         return (origin.server, 0) in self._offers.get(origin.name, ())

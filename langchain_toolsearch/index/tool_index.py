@@ -168,6 +168,10 @@ class ToolIndex:
         }
         self._change(lambda: self._servers.plan(by_original, self._document))
 
+    def renew_expired(self) -> None:
+        """Fetch the tool lists again whose servers said that they would expire by now."""
+        self._servers.renew_expired()
+
     def serve_users(self, source: UserSource) -> None:
         """From now on, each run also has what this source lists for its user."""
         with self._changing:
@@ -243,6 +247,7 @@ class ToolIndex:
             server: Search only this server's tools.
             allow: Search only the tools for which this is true.
         """
+        self.renew_expired()
         return self.search_by(self.strategy, self.catalog, query, k, server, allow)
 
     def search_by(

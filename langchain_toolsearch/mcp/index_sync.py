@@ -1,6 +1,8 @@
 """Keeping an index in step with what the servers list."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import NamedTuple
 
 from langchain_core.tools import BaseTool
@@ -9,6 +11,7 @@ from ..index.server_tools import Seat
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
 from .listing import ListedTool
+from .loop import LoopThread
 from .supervisor import Server
 
 
@@ -40,6 +43,7 @@ class IndexSync:
 
     @property
     def tools(self) -> list[BaseTool]:
+        self._index.renew_expired()
         return [tool for seat in self._seats.values() for tool in seat.tools]
 
     def expect(self, name: str) -> None:
@@ -48,19 +52,31 @@ class IndexSync:
             ahead = [seat for seat in self._seats.values() if seat.is_awaited]
             self._seats = {**self._seats, name: self._index.new_seat(name, self._resolver, ahead)}
 
-    def attach(self, server: Server) -> None:
+    def attach(self, server: Server, loop: LoopThread) -> None:
         """Let the index see whether this server is down, and accept its listings."""
+
+        def renew() -> Future[None] | None:
+            # Servers that are closing, or that belong to a parent process, keep the list they have.
+            with suppress(ConnectionError, RuntimeError):
+                return loop.submit(server.renew_listing()) if server.is_stale else None
+            return None
+
         self.expect(server.name)
         seat = self._seats[server.name]
         seat.has_failed = lambda: server.is_down
         seat.is_signed_out = lambda: bool(server.error and server.error.needs_sign_in)
+        seat.renew = renew
         self._made[server] = seat, {}
 
     def detach(self, server: Server) -> None:
         """Ignore this server's listings from now on, even one that is being embedded."""
-        seat, _ = self._made.pop(server)
-        seat.is_closed = True
-        self._seats = {name: each for name, each in self._seats.items() if each is not seat}
+        del self._made[server]
+        self.give_up(server.name)
+
+    def give_up(self, name: str) -> None:
+        """Give up a server's place, so that searches no longer call it down."""
+        self._seats[name].is_closed = True
+        self._seats = {other: seat for other, seat in self._seats.items() if other != name}
 
     def publish(self, servers: Iterable[Server]) -> None:
         """Put these servers' lists in the index in one step, naming their tools in this order."""

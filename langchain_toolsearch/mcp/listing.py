@@ -4,16 +4,18 @@ import asyncio
 import hashlib
 import json
 import logging
+import math
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
 from ..index.documents import MAX_DESCRIPTION
+from ..text import printable
 from ..tools.arguments import with_valid_keys
 from ..tools.schemas import portable
-from .auth.redaction import Secrets
+from . import sdk
 from .config import Connection
-from .faults import Fault, Refusal
+from .faults import Fault, Refusal, SessionExpired
 from .transport.session import Session
 
 logger = logging.getLogger(__name__)
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 MAX_TOOLS = 20_000
 MAX_PAGES = 2_000
 MAX_NAME = 1_000
+_LONGEST_TTL = 2**53
 
 _sound_schemas: set[bytes] = set()
 
@@ -40,6 +43,7 @@ class ListedTool(BaseModel):
 class _Page(BaseModel):
     tools: list[Any]
     cursor: str | None = Field(None, alias="nextCursor")
+    ttl: Any = Field(None, alias="ttlMs")
 
 
 class Listing(NamedTuple):
@@ -49,6 +53,8 @@ class Listing(NamedTuple):
     """The usable tools, by their names at the server."""
     left_out: dict[str, str]
     """For each tool that cannot be used, the reason."""
+    lifetime: float = math.inf
+    """The seconds for which the server says that the list may be used."""
 
     def warn(self, server: str, before: dict[str, str]) -> None:
         """Log a warning for each tool that is newly left out."""
@@ -56,22 +62,31 @@ class Listing(NamedTuple):
             logger.warning("Tool %r of MCP server %r is left out: %s.", name, server, reason)
 
 
-async def list_tools(session: Session, connection: Connection, timeout: float) -> Listing:
+async def list_tools(
+    session: Session, connection: Connection, timeout: float, *, has_worked: bool
+) -> Listing:
+    """List a server's tools. `has_worked` is true if this session has listed some before."""
     try:
         async with asyncio.timeout(timeout):
-            entries = await _read_pages(session)
+            pages = await _read_pages(session)
     except TimeoutError:
         raise Fault(f"listing its tools timed out after {timeout:g} s") from None
     except (Refusal, ValidationError, Fault) as error:
+        status = error.status if isinstance(error, Fault) else None
+        if has_worked and status in (400, 404):
+            # The same request was fine before, so the server no longer knows the session.
+            session.retire(expired := SessionExpired(status=status))
+            raise expired from None
         # Some servers have tools without saying so, which is why all are asked.
-        is_passing = isinstance(error, Fault) and error.status not in (400, 404)
+        is_passing = isinstance(error, Fault) and status not in (400, 404)
         if is_passing or session.ready.result().has_tools:
             raise
-        entries = []
-    return await asyncio.to_thread(_checked, entries, connection, session.secrets)
+        pages = []
+    return await asyncio.to_thread(_checked, pages, connection, session)
 
 
-async def _read_pages(session: Session) -> list[Any]:
+async def _read_pages(session: Session) -> list[_Page]:
+    pages: list[_Page] = []
     entries: list[Any] = []
     followed: set[str] = set()
     cursor: str | None = None
@@ -82,31 +97,33 @@ async def _read_pages(session: Session) -> list[Any]:
             page = _Page.model_validate(await session.list_page(cursor))
         except Refusal:
             if cursor == "":
-                return entries
+                return pages
             raise
         empty_end = not page.tools and not page.cursor
         if cursor == "" and (empty_end or (page.tools and page.tools[0] in entries)):
-            return entries
+            return pages
+        pages.append(page)
         entries += page.tools
         if len(entries) > MAX_TOOLS:
             raise Fault(f"it lists more than the limit of {MAX_TOOLS:,} tools")
         if (cursor := page.cursor) is None:
-            return entries
+            return pages
         if cursor and cursor in followed:
             raise Fault("its tool list never ends: a page cursor repeats")
         followed.add(cursor)
     raise Fault(f"its tool list has more than the limit of {MAX_PAGES:,} pages")
 
 
-def _checked(entries: list[Any], connection: Connection, secrets: Secrets) -> Listing:
-    listing = Listing({}, {})
+def _checked(pages: list[_Page], connection: Connection, session: Session) -> Listing:
+    ttls = [min(page.ttl, _LONGEST_TTL) for page in pages if type(page.ttl) in (int, float)]
+    listing = Listing({}, {}, max(min(ttls, default=math.inf), 0) / 1000)
     included, excluded = connection.get("include_tools"), connection.get("exclude_tools") or ()
-    for entry in entries:
+    for entry in (entry for page in pages for entry in page.tools):
         name = entry.get("name") if isinstance(entry, dict) else None
         if name in excluded or (included is not None and name not in included):
             continue
         try:
-            tool = _usable(entry, secrets)
+            tool = _usable(entry, session)
             if _is_for_models(tool) and listing.tools.setdefault(tool.name, tool) != tool:
                 raise ValueError("it is listed twice, and only the first is used")
         except ValidationError as error:
@@ -116,7 +133,8 @@ def _checked(entries: list[Any], connection: Connection, secrets: Secrets) -> Li
     return listing
 
 
-def _usable(entry: object, secrets: Secrets) -> ListedTool:
+def _usable(entry: object, session: Session) -> ListedTool:
+    secrets = session.secrets
     if not isinstance(entry, dict):
         raise ValueError("it is not an object")
     tool = ListedTool.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
@@ -131,6 +149,8 @@ def _usable(entry: object, secrets: Secrets) -> ListedTool:
     )
     tool.input_schema = secrets.hide_in_schema(tool.input_schema)
     _check_schema(tool.input_schema)
+    if session.mirrors_arguments and (problem := sdk.header_problem(tool.input_schema)):
+        raise ValueError(printable(problem[:300]))
     return tool
 
 

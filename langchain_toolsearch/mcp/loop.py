@@ -6,6 +6,7 @@ timeouts working while the caller's own loop is blocked.
 
 import asyncio
 import os
+import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
@@ -25,7 +26,11 @@ class LoopThread:
     """An event loop that runs in its own thread, and takes work from any other thread."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        if sys.platform == "win32":
+            # Jupyter and psycopg make the default a selector loop, which cannot run subprocesses.
+            self._loop = asyncio.ProactorEventLoop()
+        else:
+            self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._stopped = False
         self._process = os.getpid()

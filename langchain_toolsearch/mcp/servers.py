@@ -14,7 +14,7 @@ from ..errors import ConfigError
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
 from .auth.credentials import CredentialsFunction, Headers, UserCredentials, asked_for
-from .auth.oauth.tokens import with_stored_tokens
+from .auth.oauth.stored import with_stored_tokens
 from .auth.signing import with_credentials
 from .config import HTTP_TRANSPORTS, Connection, check_connection, read_config
 from .elicitation.pausing import Pausing
@@ -103,9 +103,8 @@ class BaseMCPServers:
         self._credentials = credentials
         listing_age = min(idle_timeout, refresh_interval or idle_timeout)
         self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
-        # One whose entry is refused keeps its place, so that no later server passes for it.
-        for name in given:
-            (self._users_of(name) or self._sync).expect(name)
+        self._names = dict.fromkeys(given)
+        self._reserve_places()
         # Replaced, never changed in place, since other threads read it.
         self._servers: dict[str, Server] = {}
         self._leaving: set[asyncio.Task[None]] = set()
@@ -152,8 +151,11 @@ class BaseMCPServers:
             if name in self._connections:
                 raise ValueError(f"There is a server named {name!r} already. Remove it first.")
             self._connections[name] = connection
-            self._refused.pop(name, None)
+            self._names.setdefault(name)
+            was_refused = self._refused.pop(name, None)
             if users := self._users_of(name):
+                if was_refused:
+                    self._sync.give_up(name)
                 users.expect(name)
             else:
                 await self._launch(name).settled()
@@ -164,7 +166,9 @@ class BaseMCPServers:
         """Stop a server and take its tools out. Their names are never given to other tools."""
 
         async def remove() -> None:
+            self._names.pop(name, None)
             if self._refused.pop(name, None):
+                self._sync.give_up(name)
                 return
             if name not in self._connections:
                 raise ValueError(f"There is no server {name!r}. There are: {[*self._connections]}.")
@@ -210,12 +214,16 @@ class BaseMCPServers:
         self._loop, self._user_loop, self._closing = LoopThread(), UserLoop(user_loop), None
         return self._loop.submit(self._start())
 
+    def _reserve_places(self) -> None:
+        """A server whose entry is refused keeps its place, so that no later one takes its names."""
+        for name in self._names:
+            (self._users_of(name) or self._sync).expect(name)
+
     async def _start(self) -> None:
         if self._users:
             accounts = ConnectionPool(self._limits, self._credentials_of, self._launch_for_user)
             self._users.open = OpenPool(accounts, self._open_loop(), self._user_loop)
-        for name in self._connections:
-            (self._users_of(name) or self._sync).expect(name)
+        self._reserve_places()
         servers = [self._launch(name) for name in self._connections if not self._users_of(name)]
         await asyncio.gather(*(server.settled() for server in servers))
         # Only now, so that names go by the order of the connections and not by who was quickest.
@@ -232,6 +240,8 @@ class BaseMCPServers:
                 users.open = None
                 await accounts.close()
                 await users.retire(users.servers)
+            for name in self._refused:
+                self._sync.give_up(name)
             await self._retire(list(self._servers))
             await asyncio.gather(*self._leaving)
 
@@ -260,7 +270,7 @@ class BaseMCPServers:
 
     def _launch(self, name: str) -> Server:
         server = self._server(name, self._connections[name], self._publish)
-        self._sync.attach(server)
+        self._sync.attach(server, self._open_loop())
         self._servers = {**self._servers, name: server}
         return server
 

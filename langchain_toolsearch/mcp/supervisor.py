@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -9,11 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from . import sdk
 from .auth.credentials import KEY, UserCredentials
-from .auth.redaction import Secrets
 from .config import Connection
-from .faults import Fault, ServerError, SessionExpired, describe
+from .connector import LONGEST_START, Connector
+from .faults import Fault, ServerError, SessionExpired
 from .hooks import Callbacks
 from .listing import ListedTool, list_tools
 from .transport.pace import IDLE_GAP
@@ -24,11 +24,13 @@ logger = logging.getLogger(__name__)
 _FIRST_BACKOFF = 0.25
 # A session that lasted this long ends a run of failures.
 _STEADY = 30.0
-# A slow start or a person who is signing in gets this long, though `start_timeout` has passed.
-_LONGEST_START = 900.0
 # Between listings while notices keep coming. It doubles, so a storm costs a few listings.
 _MIN_GAP = 0.05
 _MAX_GAP = 2.0
+# A `ttlMs` of 0 is the SDKs' default, so it must not cost a listing for each step of a run.
+_SHORTEST_LIFETIME = 1.0
+LONGEST_RENEWAL = 3.0
+"""The seconds that a search or a call waits for an expired tool list to be fetched again."""
 
 
 @dataclass(frozen=True)
@@ -53,27 +55,36 @@ class Server:
         callbacks: Callbacks,
         publish: Callable[["Server"], Awaitable[None]],
     ) -> None:
-        self.name, self.connection = name, connection
+        self.name = name
+        self.connector = Connector(name, connection, callbacks, self._want_listing)
         self.timeouts, self.callbacks = timeouts, callbacks
         self.tools: dict[str, ListedTool] | None = None
         """The last listing. It stays while the server is down."""
         self.instructions: str | None = None
         self.error: ServerError | None = None
-        self.session: Session | None = None
         self.is_closed = False
         self.last_attempt = 0.0
         self.listings_wanted = 1
+        self.expires_at = math.inf
+        """When the last listing's `ttlMs` runs out."""
         self._listings_settled = 0
+        self._listed_on: Session | None = None
+        self._renewal: asyncio.Task[None] | None = None
         self._publish = publish
-        self._secrets = Secrets(connection)
-        self._probe = sdk.Client.probes
-        self._others: dict[Session, asyncio.Task[None] | None] = {}
         self._left_out: dict[str, str] = {}
         self._failures = 0
         self._progress = asyncio.Condition()
         self._notified = asyncio.Event()
         self._awaited = asyncio.Event()
         self._task = asyncio.create_task(self._supervise())
+
+    @property
+    def connection(self) -> Connection:
+        return self.connector.connection
+
+    @property
+    def session(self) -> Session | None:
+        return self.connector.session
 
     @property
     def is_down(self) -> bool:
@@ -89,6 +100,27 @@ class Server:
             self._want_listing()
             await self.settled()
 
+    @property
+    def is_stale(self) -> bool:
+        """True if the tool list has expired, or is being fetched again for that reason."""
+        return self._renewal is not None or time.monotonic() > self.expires_at
+
+    async def renew_listing(self) -> None:
+        """Fetch the tool list again if it has expired. A slow server is waited for only once."""
+
+        async def renew() -> None:
+            try:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.refresh(), LONGEST_RENEWAL)
+            finally:
+                self._renewal = None
+
+        if self.is_stale and not self._renewal:
+            # If this fails, the retries of any failed listing take over.
+            self._renewal, self.expires_at = asyncio.create_task(renew()), math.inf
+        if self._renewal:
+            await asyncio.shield(self._renewal)
+
     async def settled(self) -> None:
         """Wait until every listing that was asked for so far has succeeded or failed."""
         wanted = self.listings_wanted
@@ -97,30 +129,13 @@ class Server:
                 self._awaited.set()
                 await self._progress.wait()
 
-    def side_session(self, connection: Connection) -> Session:
-        """Open an extra session with this server. The caller must pass it to `release`."""
-        session = self._open(connection, Secrets(connection))
-        self._others[session] = None
-        return session
-
-    def release(self, session: Session) -> None:
-        """Close a session once its requests have finished."""
-        closing = self._others[session] = asyncio.create_task(session.close(when_idle=True))
-        closing.add_done_callback(lambda _: self._others.pop(session, None))
-
     async def close(self) -> None:
         self.is_closed = True
         self._task.cancel()
         await asyncio.wait([self._task])
         async with self._progress:
             self._progress.notify_all()
-        sessions = [*self._others, *filter(None, [self.session])]
-        await asyncio.gather(*(session.close() for session in sessions))
-
-    def _open(self, connection: Connection, secrets: Secrets) -> Session:
-        options = self.callbacks.session_options(connection.get("session_kwargs") or {})
-        connection = {**connection, "session_kwargs": options}
-        return Session(self.name, connection, secrets, self._want_listing, probe=self._probe)
+        await self.connector.close()
 
     def _want_listing(self) -> None:
         self.listings_wanted += 1
@@ -134,7 +149,7 @@ class Server:
                 gap = min(gap * 2, _MAX_GAP) if self._notified.is_set() else _MIN_GAP
                 await self._until(self._notified.wait(), self.timeouts.refresh_interval)
             elif self.session and not self.session.ready.done() and not self.session.retired.done():
-                await self._until(self._awaited.wait(), _LONGEST_START, self.session.ready)
+                await self._until(self._awaited.wait(), LONGEST_START, self.session.ready)
             else:
                 backoff = _FIRST_BACKOFF * 2 ** min(self._failures, 10)
                 self._failures += 1
@@ -152,11 +167,10 @@ class Server:
             except SessionExpired:
                 await self._list(await self._connected())
         except Exception as error:
-            failure = ServerError(self._secrets.hide(describe(error)))
-            credentials = self.connection.get(KEY)
-            rejections = credentials.rejections if credentials else ()
-            failure.status = getattr(error, "status", None)
-            failure.needs_sign_in = failure.status in rejections
+            failure = ServerError(self.connector.secrets.describe(error))
+            if isinstance(error, Fault):
+                failure.status, failure.challenge = error.status, error.challenge
+                failure.needs_sign_in = error.needs_sign_in
             self._record(failure)
         else:
             self._record(None)
@@ -173,53 +187,29 @@ class Server:
         if (old := self.session) and old.retired.done():
             is_steady = old.ready.done() and time.monotonic() - old.born > _STEADY
             self._failures = 0 if is_steady else self._failures
-            is_routine = isinstance(old.retired.result(), SessionExpired)
             was_needed = is_steady or old.was_called or self._awaited.is_set()
-            if self.error is None and not (is_routine and was_needed):
+            if self.error is None and not (old.has_expired and was_needed):
                 raise await old.failure()
-            if self.connection["transport"] == "stdio":
-                await old.close()
-            else:
-                self.release(old)
-            self.session = None
-        is_new = self.session is None
-        session = self.session = self.session or self._open(self.connection, self._secrets)
-        try:
-            has_started = await session.started(self.timeouts.start if is_new else 0)
-        except Fault:
-            if not self._may_have_died_of_the_probe(session):
-                raise
-            self._probe = False
-            await session.close()
-            self.session = None
-            try:
-                return await self._connected()
-            except Fault:
-                self._probe = True
-                raise
-        if not has_started:
-            if time.monotonic() - session.born > _LONGEST_START:
-                session.end("it did not start")
-            raise Fault(f"start timed out after {self.timeouts.start:g} s, and is still awaited")
-        return session
-
-    def _may_have_died_of_the_probe(self, session: Session) -> bool:
-        """Some old servers exit on a request that they do not know. That is tried only at first."""
-        is_first = self.tools is None and self._failures == 0
-        is_child = self.connection["transport"] == "stdio"
-        return self._probe and is_first and is_child and not session.wire.has_answered
+        return await self.connector.connect(self.timeouts.start)
 
     async def _list(self, session: Session) -> None:
-        listing = await list_tools(session, self.connection, self.timeouts.list)
+        has_worked = session is self._listed_on and bool(self.tools)
+        listing = await list_tools(
+            session, self.connection, self.timeouts.list, has_worked=has_worked
+        )
         listing.warn(self.name, self._left_out)
-        self._left_out, self.tools = listing.left_out, listing.tools
-        self.instructions = self._secrets.hide_in(session.ready.result().instructions)
+        self._left_out, self.tools, self._listed_on = listing.left_out, listing.tools, session
+        client = session.ready.result()
+        self.instructions = session.secrets.hide_in(client.instructions)
         if time.monotonic() - session.born > _STEADY:
             self._failures = 0
         await self._publish(self)
+        # A server that we are subscribed to tells us when its list is out of date.
+        default = math.inf if client.must_subscribe else _SHORTEST_LIFETIME
+        self.expires_at = time.monotonic() + (listing.lifetime or default)
 
     def _record(self, error: ServerError | None) -> None:
-        if error and error.needs_sign_in and isinstance(self.connection[KEY], UserCredentials):
+        if error and error.needs_sign_in and isinstance(self.connection.get(KEY), UserCredentials):
             logger.info("MCP server %r wants a user to sign in.", self.name)
         elif error and not self.error:
             logger.warning("MCP server %r failed, and will be retried: %s", self.name, error)

@@ -1,8 +1,6 @@
 """An MCP tool as a LangChain tool that works from sync and async code."""
 
 import asyncio
-import hashlib
-import json
 import threading
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
@@ -10,7 +8,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Annotated, Any, NamedTuple
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import get_runtime
@@ -24,11 +22,12 @@ from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
 from .elicitation.attribution import Call, Caller
 from .elicitation.pausing import Pausing
-from .elicitation.questions import Answers, send_or_pause
+from .elicitation.rounds import Rounds
 from .hooks import CallRequest, Interceptor, intercepted
-from .invoke import Send, error_result
+from .invoke import Send
 from .listing import ListedTool
 from .loop import UserLoop
+from .outcomes import not_sent
 from .results import content_and_artifact
 
 _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
@@ -76,26 +75,29 @@ def make_tool(
     """Build the LangChain tool for one listed tool. `send` takes each call to its server."""
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
+    async def send_once(call: Call) -> Any:
+        try:
+            return await send(call)
+        except ConnectionError as error:
+            return not_sent(call, server, str(error))
+
     async def run(given: _ToolInput, runtime: Any, *, is_sync: bool) -> Any:
         arguments = with_own_keys(as_meant(given.arguments, schema), own_keys)
         caller = _caller(listed.name, given.name, runtime, pausing.is_possible())
 
-        async def handler(request: Any) -> Any:
-            async def one_round(answers: Answers | None) -> Any:
-                try:
-                    return await send(
-                        Call(request.name, request.args, request.headers, caller, answers)
-                    )
-                except ConnectionError as error:
-                    return error_result(f"The call was not sent: {error}.")
+        rounds = Rounds(
+            send_once,
+            pausing,
+            call_id=given.id,
+            server=server,
+            arguments=arguments,
+            is_id_unique=caller.can_pause and _is_id_unique(given.id, runtime),
+            is_sync=is_sync,
+        )
 
-            if not caller.can_pause:
-                return await one_round(None)
-            facts = json.dumps(
-                [given.id, server, request.name, request.args], sort_keys=True, default=str
-            )
-            key = hashlib.sha256(facts.encode()).hexdigest()[:24]
-            return await send_or_pause(one_round, pausing, key, given.name, is_sync=is_sync)
+        async def handler(request: Any) -> Any:
+            call = Call(request.name, request.args, request.headers, caller)
+            return await (rounds.send(call) if caller.can_pause else send_once(call))
 
         request = CallRequest(listed.name, arguments, server, runtime=runtime)
         result = await intercepted(handler, interceptors)(request)
@@ -141,6 +143,14 @@ def _caller(tool: str, name: str, runtime: Any, can_pause: bool) -> Caller:
         of_the_node = None
     step = getattr(of_the_node, "execution_info", None)
     return Caller(tool, name, runtime or of_the_node, step and step.checkpoint_id, can_pause)
+
+
+def _is_id_unique(call_id: str | None, runtime: Any) -> bool:
+    """True if the model's last message has just one call with this id. Some models repeat ids."""
+    state = getattr(runtime, "state", None)
+    messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", ())
+    turns = (each.tool_calls for each in reversed(messages or ()) if isinstance(each, AIMessage))
+    return [call["id"] for call in next(turns, ())].count(call_id) == 1
 
 
 def _metadata(listed: ListedTool) -> dict[str, Any]:

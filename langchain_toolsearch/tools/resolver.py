@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -14,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import StoredDataError
 from ..forks import new_lock
+from ..sharing import when_free
 from .valid_names import RESERVED, is_valid, make_valid
 
 logger = logging.getLogger(__name__)
@@ -182,7 +184,7 @@ class NameResolver:
         if self._path is None or not self._path.exists():
             return
         try:
-            content = json.loads(self._path.read_bytes())
+            content = json.loads(when_free(self._path.read_bytes))
             if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
                 raise StoredDataError(
                     f"The name memo {self._path} has format {content['format']!r}, and this "
@@ -208,7 +210,7 @@ class NameResolver:
             file.write(f'{{"format": {FORMAT}, "names": [\n{rows}\n], "early": {more}}}\n')
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(self._path)
+        when_free(partial(draft.replace, self._path))
 
     def _damaged(self, cause: str) -> StoredDataError:
         return StoredDataError(

@@ -13,6 +13,10 @@ Block = dict[str, Any]
 Media = Literal["image", "file"]
 
 MAX_RESULT = 100_000
+HAD_BEGUN = (
+    "The tool had begun before it asked for input, and what it did until then may have taken "
+    "effect. Check that before you call it again"
+)
 
 # The least that a provider takes: Anthropic's sizes, and the formats that Gemini shares with it.
 _MAX_ENCODED = 5_000_000

@@ -1,6 +1,33 @@
+import shutil
+
+import pytest
+
+from langchain_toolsearch import MCPServers, ToolIndex, create_search_agent
+from langchain_toolsearch.cli.transcript import show_run
+from langchain_toolsearch.scripted import ScriptedModel, call
+
+from ..servers import from_a_registry
 from . import command
 
 
+def test_the_demos_flow_runs_over_two_time_servers(capsys):
+    """This needs no git, which has no Windows build that CI can install."""
+    clock, index = from_a_registry("uvx", "mcp-server-time"), ToolIndex()
+    replies = [
+        call("search_tools", query="what time is it now", server="office"),
+        lambda request: call(request.names[1], timezone="Europe/Amsterdam"),
+        "ok",
+    ]
+    with MCPServers({"home": clock, "office": clock}, index=index, start_timeout=300) as servers:
+        assert servers.errors == {}
+        agent = create_search_agent(ScriptedModel(replies=replies), index)
+        show_run(agent, {"messages": [("user", "What time is it at the office?")]}, {})
+    shown = capsys.readouterr().out
+    assert "call     alt_1_get_current_time" in shown
+    assert "datetime" in shown
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_demo_reaches_the_second_git_server_and_labels_its_stand_in():
     done = command("demo")
     assert done.returncode == 0, done.stderr

@@ -6,6 +6,7 @@ import stat
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
@@ -13,10 +14,14 @@ import pytest
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
 
 from ..agents import Driver, find
-from ..servers import WITH_FASTMCP, Served, free_port, named, run
+from ..servers import IS_WINDOWS, WITH_FASTMCP, Served, free_port, named, run
 from . import command
 
-BROWSER = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
+BROWSER = """
+import pathlib, sys, urllib.request
+pathlib.Path(__file__).with_name("opened").touch()
+urllib.request.urlopen(sys.argv[1])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +31,7 @@ def hosted_server():
 
 
 @pytest.fixture
-def hosted(hosted_server, tmp_path, monkeypatch):
+def hosted(hosted_server, tmp_path, state_folder, monkeypatch):
     hosted_server.control(reset=True)
     hosted_server.file = tmp_path / "mcp.json"
     entries = {
@@ -34,13 +39,11 @@ def hosted(hosted_server, tmp_path, monkeypatch):
         "local": {"command": "x", "disabled": True},
     }
     hosted_server.file.write_text(json.dumps({"mcpServers": entries}))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     # It follows the redirects, as a person who agrees would, and leaves a mark.
-    browser = tmp_path / "browser"
-    line = shlex.join([sys.executable, "-c", BROWSER])
-    browser.write_text(f'#!/bin/sh\ntouch {tmp_path}/opened\nexec {line} "$1"\n')
-    browser.chmod(0o700)
-    monkeypatch.setenv("BROWSER", str(browser))
+    browser = tmp_path / "browser.py"
+    browser.write_text(BROWSER)
+    line = shlex.join([Path(sys.executable).as_posix(), browser.as_posix()])
+    monkeypatch.setenv("BROWSER", f"{line} %s")
     return hosted_server
 
 
@@ -61,7 +64,9 @@ def token_file(tmp_path):
 
 def test_tokens_are_private_used_and_removed(hosted, tmp_path, caplog):
     done, file = login(hosted), token_file(tmp_path)
-    assert [stat.S_IMODE(each.stat().st_mode) for each in (file, file.parent)] == [0o600, 0o700]
+    modes = [stat.S_IMODE(each.stat().st_mode) for each in (file, file.parent)]
+    # On Windows the user's profile folder keeps others out.
+    assert IS_WINDOWS or modes == [0o600, 0o700]
     token = json.loads(file.read_text())["access_token"]
     assert "search_notes" in command("tools", hosted.file).stdout
     caplog.set_level(logging.DEBUG)

@@ -5,7 +5,14 @@ import shutil
 
 import pytest
 
-from langchain_toolsearch import MCPServers, NameResolver, ToolIndex, ToolSearch, origin
+from langchain_toolsearch import (
+    ConfigError,
+    MCPServers,
+    NameResolver,
+    ToolIndex,
+    ToolSearch,
+    origin,
+)
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, find, load
@@ -134,3 +141,18 @@ def test_the_index_and_the_memo_that_0_1_0_stored_for_twins_open(raw, tmp_path):
     with MCPServers(started, index=index, resolver=memo):
         assert reached(run(index.get("alt_1_wipe"))) == ("b", "wipe")
         assert found(index, "wipe", server="a")[0] == "wipe" and model.documents == []
+
+
+@pytest.mark.parametrize("ending", ["remove", "close"])
+def test_searches_stop_calling_a_refused_server_down_once_it_is_gone(raw, ending):
+    def reply():
+        return Driver("agent", "sync", index, [find("crm notes"), "ok"]).run().results[0].text
+
+    index = ToolIndex(strategy="keyword")
+    given = {"crm": ConfigError("no key"), **connections(raw("s", ["notes"]))}
+    with MCPServers(given, index=index) as servers:
+        assert "down" in reply()
+        if ending == "remove":
+            asyncio.run(servers.remove("crm"))
+            assert "down" not in reply()
+    assert "down" not in reply()

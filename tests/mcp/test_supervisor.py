@@ -1,10 +1,10 @@
 """Live lists and faults, against real server processes."""
 
 import asyncio
-import os
-import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
@@ -12,7 +12,17 @@ from langchain_toolsearch.mcp.sdk import httpx
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, find, load
-from ..servers import Callbacks, connections, eventually, free_port, named, names, reached, run
+from ..servers import (
+    IS_SDK_2,
+    Callbacks,
+    connections,
+    eventually,
+    free_port,
+    named,
+    names,
+    reached,
+    run,
+)
 
 every_transport = pytest.mark.parametrize("transport", ["stdio", "sse", "streamable_http"])
 
@@ -87,7 +97,7 @@ def test_m7_a_call_in_flight_is_reported_once_and_the_server_comes_back(sdk, tra
     ):
         before, count = names(servers), named(servers, "count")
         stalled = pool.submit(run, named(servers, "stall"))
-        os.kill(eventually(lambda: server.stalls)[0], signal.SIGKILL)
+        psutil.Process(eventually(lambda: server.stalls)[0]).kill()
         result = stalled.result(timeout=60)
         assert result.status == "error" and "lost during the call" in result.text
         assert "not available" in run(count).text
@@ -188,3 +198,56 @@ async def test_a_sync_call_on_the_loop_that_opened_the_servers_returns(sdk):
     async with MCPServers({"s": sdk().connection}, callbacks=callbacks, call_timeout=30) as servers:
         assert run(named(servers, "chatter")).text == "done"
         await asyncio.to_thread(eventually, lambda: len(seen) == 2)
+
+
+def searched(index, **options):
+    return Driver("agent", "async", index, [load("new"), "ok"]).run(**options).bound[1]
+
+
+USES = {
+    "an agent's search": lambda servers, index: searched(index),
+    "index.search": lambda servers, index: [hit.tool.name for hit in index.search("new")],
+    "servers.tools": lambda servers, index: [*names(servers)],
+    "a call": lambda servers, index: run(index.get("old")) and [tool.name for tool in index],
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("ttl", [0, 500])
+def test_a_list_that_has_expired_is_fetched_at_its_next_use_and_not_before(web, use, ttl):
+    server, index = web(tools=["old"]), ToolIndex(strategy="keyword")
+    server.is_modern, server.listing = IS_SDK_2, {"ttlMs": ttl}
+    with MCPServers(connections(server), index=index) as servers:
+        server.tools = ["new"]
+        time.sleep(1.2)
+        assert server.requests.count("tools/list") == 1
+        assert USES[use](servers, index) == ["new"]
+
+
+@pytest.mark.parametrize("listing", [{}, {"ttlMs": 600_000}, {"ttlMs": "soon"}, {"ttlMs": 10**400}])
+def test_a_list_that_has_not_expired_is_not_fetched_again(web, listing):
+    server = web()
+    server.listing = listing
+    with MCPServers(connections(server)) as servers:
+        time.sleep(1.2)
+        run(servers.tools[0])
+    assert server.requests.count("tools/list") == 1
+
+
+def test_a_users_expired_list_is_fetched_at_their_next_step(web):
+    server, index = web(tools=["old"]), ToolIndex(strategy="keyword")
+    server.listing = {"ttlMs": 500}
+    options = {"user": lambda runtime: "bob", "credentials": lambda *_: {"Authorization": "bob"}}
+    with MCPServers(connections(server), index=index, **options):
+        assert searched(index) == []
+        server.tools = ["new"]
+        time.sleep(0.6)
+        assert searched(index) == ["new"]
+
+
+def test_a_search_goes_on_with_the_old_list_while_the_new_one_hangs(raw):
+    server, index = raw("s", ["old"], listing={"ttlMs": 1}), ToolIndex(strategy="keyword")
+    with MCPServers(connections(server), index=index, list_timeout=900):
+        server.set(["new"], list_delay=900)
+        time.sleep(0.1)
+        assert [hit.tool.name for _ in range(2) for hit in index.search("old")] == ["old"] * 2

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -18,10 +17,15 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
+from langchain_toolsearch.sharing import when_free
+
 HERE = Path(__file__).parent
 IS_SDK_2 = not version("mcp").startswith("1.")
 on_sdk_1 = pytest.mark.skipif(IS_SDK_2, reason="needs mcp 1 and the adapters")
 on_sdk_2 = pytest.mark.skipif(not IS_SDK_2, reason="needs mcp 2")
+IS_WINDOWS = sys.platform == "win32"
+on_posix = pytest.mark.skipif(IS_WINDOWS, reason="needs POSIX")
+on_windows = pytest.mark.skipif(not IS_WINDOWS, reason="needs Windows")
 _ISOLATED = ["uv", "run", "--quiet", "--no-project", "--isolated", "--with"]
 WITH_FASTMCP = [sys.executable] if IS_SDK_2 else [*_ISOLATED, "fastmcp>=4,<5", "python"]
 WITH_SDK_1 = [*_ISOLATED, "mcp<2", "python"] if IS_SDK_2 else [sys.executable]
@@ -35,10 +39,10 @@ def adapters_client(connections):
 
 
 def from_a_registry(command, *arguments):
-    """A connection with the variables that a package manager may need here."""
+    """A connection with the variables that tell a package manager where its packages are."""
     if not shutil.which(command):
         pytest.skip(f"needs {command}")
-    wanted = re.compile(r"npm_|node_|uv_|ssl_cert|\w+_proxy", re.IGNORECASE)
+    wanted = re.compile(r"npm_|uv_", re.IGNORECASE)
     environment = {name: value for name, value in os.environ.items() if wanted.match(name)}
     return {"transport": "stdio", "command": command, "args": [*arguments], "env": environment}
 
@@ -65,6 +69,13 @@ def free_port():
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def running_servers():
@@ -94,7 +105,7 @@ class RawServer:
         entries = [listed(tool) if isinstance(tool, str) else tool for tool in tools]
         draft = self._file.with_suffix(".new")
         draft.write_text(json.dumps({"label": self.label, "tools": entries, **spec}))
-        draft.replace(self._file)
+        when_free(lambda: draft.replace(self._file))
 
     @property
     def pid(self):
@@ -102,6 +113,7 @@ class RawServer:
 
     calls = property(lambda self: self._journal("calls"))
     methods = property(lambda self: self._journal("methods"))
+    launches = property(lambda self: self._journal("launches"))
     starts = property(lambda self: self._journal("starts"))
 
     def _journal(self, name):
@@ -109,23 +121,24 @@ class RawServer:
         return list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
 
     def announce(self):
-        os.kill(self.pid, signal.SIGUSR1)
+        self._file.with_suffix(".announce").touch()
 
     def kill(self):
-        os.kill(self.pid, signal.SIGKILL)
+        psutil.Process(self.pid).kill()
 
 
 class SdkServer:
-    def __init__(self, folder, transport):
+    def __init__(self, folder, transport, path=None):
+        path = path or ("/sse" if transport == "sse" else "/mcp")
         self._port = free_port()
         self._journal = Path(folder, f"stalls-{self._port}")
         self._arguments = [str(HERE / "sdk.py"), transport, str(self._port), str(self._journal)]
+        self._arguments.append(path)
         self._process = None
         if transport == "stdio":
             self.connection = {"command": sys.executable, "args": self._arguments}
         else:
-            path = "sse" if transport == "sse" else "mcp"
-            self.connection = {"url": f"http://127.0.0.1:{self._port}/{path}"}
+            self.connection = {"url": f"http://127.0.0.1:{self._port}{path}"}
         self.connection["transport"] = transport
         self.start()
 

@@ -15,10 +15,11 @@ class Name(BaseModel):
 
 
 @server.tool()
-async def ask(ctx: Context, about: str, after: float = 0) -> str:
+async def ask(ctx: Context, about: str, after: float = 0, then: float = 0) -> str:
     """Ask for a name."""
     await anyio.sleep(after)
     answer = await ctx.elicit(about, Name)
+    await anyio.sleep(then)
     return answer.data.name if answer.action == "accept" else answer.action
 
 

@@ -1,18 +1,20 @@
 """A stdio MCP server written against the wire, which starts at once and can break the rules.
 
-Usage: raw.py SPEC. The JSON file SPEC is read at each request. SIGUSR1 announces a change.
+Usage: raw.py SPEC. The JSON file SPEC is read at each request. A file beside it, whose name
+ends in `.announce`, makes the server announce a change.
 """
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 SPEC = Path(sys.argv[1])
+STUBBORN = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(600)"
 writing = threading.Lock()
 
 
@@ -28,8 +30,17 @@ def note(journal, value):
 
 def announce():
     while True:
-        signal.sigwait({signal.SIGUSR1})
-        send(method="notifications/tools/list_changed")
+        time.sleep(0.02)
+        with suppress(OSError):
+            SPEC.with_suffix(".announce").unlink()
+            send(method="notifications/tools/list_changed")
+
+
+def read_spec():
+    # Windows refuses to open a file while it is being replaced.
+    while True:
+        with suppress(PermissionError):
+            return json.loads(SPEC.read_text())
 
 
 def page(spec, cursor):
@@ -38,11 +49,11 @@ def page(spec, cursor):
         return {"tools": [], "nextCursor": f"{int(cursor or 0) + 1}"}
     if "pages" in spec:
         return spec["pages"]["first" if cursor is None else cursor]
-    return {"tools": spec["tools"]}
+    return {"tools": spec["tools"], **spec.get("listing", {})}
 
 
 def answer(method, params):
-    spec = json.loads(SPEC.read_text())
+    spec = read_spec()
     if method == "initialize":
         return {
             "protocolVersion": params["protocolVersion"],
@@ -55,24 +66,26 @@ def answer(method, params):
     if method == "tools/call":
         reply = {"server": spec["label"], "tool": params["name"], "args": params["arguments"]}
         note("calls", reply)
-        time.sleep(spec.get("call_delay", 0))
+        time.sleep(reply["args"].get("seconds") or spec.get("call_delay", 0))
         for notice in spec.get("notices", ()):
             send(**notice)
         if "times" in spec:
             spec["result"]["content"][0]["text"] *= spec["times"]
-        return spec.get("result") or {"content": [{"type": "text", "text": json.dumps(reply)}]}
+        return spec.get("result", {"content": [{"type": "text", "text": json.dumps(reply)}]})
     return {}
 
 
 def main():
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
     threading.Thread(target=announce, daemon=True).start()
-    spec = json.loads(SPEC.read_text())
+    spec = read_spec()
+    note("launches", {"arguments": sys.argv[2:], "environment": dict(os.environ)})
     SPEC.with_suffix(".pid.new").write_text(str(os.getpid()))
     SPEC.with_suffix(".pid.new").replace(SPEC.with_suffix(".pid"))
     note("starts", time.time())
     if spec.get("helper"):
-        subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"])
+        subprocess.Popen([sys.executable, "-S", "-c", STUBBORN])
+    for line in spec.get("stderr", ()):
+        print(line, file=sys.stderr, flush=True)
     if "last_words" in spec:
         sys.exit(spec["last_words"])
     time.sleep(spec.get("start_delay", 0))
@@ -89,7 +102,7 @@ def main():
 
 
 def respond(request):
-    line = json.loads(SPEC.read_text()).get("line")
+    line = read_spec().get("line")
     if line and request["method"] == "tools/call":
         sys.stdout.buffer.write(line.replace("ID", str(request["id"])).encode("latin-1") + b"\n")
         sys.stdout.flush()

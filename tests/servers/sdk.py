@@ -1,6 +1,6 @@
 """An MCP server on the official SDK, whose tools act on the server itself.
 
-Usage: sdk.py TRANSPORT PORT JOURNAL
+Usage: sdk.py TRANSPORT PORT JOURNAL PATH
 """
 
 import os
@@ -19,7 +19,7 @@ except ImportError:
 
     IS_SDK_2 = False
 
-TRANSPORT, PORT, JOURNAL = sys.argv[1:]
+TRANSPORT, PORT, JOURNAL, PATH = sys.argv[1:]
 
 
 class Server(MCPServer):
@@ -33,7 +33,7 @@ class Server(MCPServer):
         return await super().list_tools()
 
 
-PLACE = {} if TRANSPORT == "stdio" else {"port": int(PORT)}
+PLACE = {} if TRANSPORT == "stdio" else {"port": int(PORT), f"{TRANSPORT}_path": PATH}
 server = Server("sdk", log_level="CRITICAL", **({} if IS_SDK_2 else PLACE))
 
 

@@ -92,7 +92,7 @@ async def export(ctx: Context, seconds: float = 0.1) -> str:
 
 
 @server.tool
-def book(ctx: Context, rounds: int = 1) -> str | types.InputRequiredResult:
+def book(ctx: Context, rounds: int = 1, trace: str = "") -> str | types.InputRequiredResult:
     """Reserve a seat, ask about it, and confirm."""
     heard = json.loads(ctx.request_state or "[]")
     if ctx.request_state is None:
@@ -103,6 +103,8 @@ def book(ctx: Context, rounds: int = 1) -> str | types.InputRequiredResult:
     if len(heard) == rounds:
         return did(f"booked {heard}")
     schema = {"type": "object", "properties": {"row": {"type": "integer"}}, "required": ["row"]}
+    if "default_row" in facts:
+        schema["properties"]["row"]["default"] = facts["default_row"]
     form = types.ElicitRequestFormParams(message=f"Which row, {user()}?", requested_schema=schema)
     asked = {"seat": types.ElicitRequest(params=form)}
     return types.InputRequiredResult(input_requests=asked, request_state=json.dumps(heard))

@@ -14,13 +14,15 @@ from . import listed
 class WebServer:
     """Its tool `act` sleeps for `seconds`, and says which server it is.
 
-    `fault(message, reply)` sees each POST first. If it returns true, it has answered.
+    `route(reply)` sees each request first, and `fault(message, reply)` each message. One that
+    returns true has answered. With `is_modern`, the server speaks protocol 2026-07-28.
     """
 
     def __init__(self, label="web", tools=("act",), fault=lambda message, reply: False):
         self.label, self.tools, self.fault = label, list(tools), fault
         self.requests, self.calls, self.sessions, self.cancelled = [], [], set(), []
         self.stream_life, self.version, self.listeners = None, None, []
+        self.is_modern, self.listing, self.call_headers = False, {}, []
         self._stopped = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
@@ -33,6 +35,9 @@ class WebServer:
         self._server.shutdown()
         self._server.server_close()
 
+    def route(self, reply):
+        return False
+
     def announce(self):
         for listener in self.listeners:
             listener.put({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
@@ -42,8 +47,11 @@ class WebServer:
             version = self.version or parameters["protocolVersion"]
             about = {"serverInfo": {"name": "web", "version": "1"}, "capabilities": {"tools": {}}}
             return {"protocolVersion": version, **about}
+        if method == "server/discover":
+            return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
         if method == "tools/list":
-            return {"tools": [listed(name) for name in self.tools]}
+            tools = [listed(tool) if isinstance(tool, str) else tool for tool in self.tools]
+            return {"tools": tools, **self.listing}
         self.calls.append(parameters["arguments"])
         self._stopped.wait(parameters["arguments"].get("seconds", 0))
         text = json.dumps({"server": self.label, "tool": parameters["name"]})
@@ -75,6 +83,9 @@ class _Handler(BaseHTTPRequestHandler):
         return True
 
     def do_GET(self):
+        self.body = b""
+        if self.server.owner.route(self):
+            return
         if self.path.startswith("/.well-known"):
             self.send(404)
             return
@@ -87,10 +98,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         web = self.server.owner
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.body = self.rfile.read(int(self.headers["Content-Length"]))
+        if web.route(self):
+            return
+        message = json.loads(self.body)
         method, session = message.get("method"), self.headers.get("mcp-session-id")
         web.requests.append(method)
         if web.fault(message, self):
+            return
+        if method == "tools/call":
+            web.call_headers.append(self.headers)
+        if web.is_modern:
+            usual = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+            self.send(200, answer(message, result=usual | web.result(method, message["params"])))
             return
         if method == "initialize":
             web.sessions.add(session := uuid.uuid4().hex)

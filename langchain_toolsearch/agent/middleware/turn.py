@@ -16,6 +16,7 @@ from ..calls import UNREADABLE, Call, for_the_model, last_ai_message, latest_res
 from ..instructions import with_instructions
 from ..learning import learn_from
 from ..options import Options
+from ..paused_work import as_interrupted
 from ..search_tool import SearchTurn
 from ..state import KEY
 from ..thread_tools import ThreadTools
@@ -109,9 +110,9 @@ class Turn:
                 result, searches.update(call)
             )
         if call.refusal and self._is_ours_to_refuse(call):
-            return call.answer(call.refusal), _unchanged
+            return as_interrupted(call.answer(call.refusal)), _unchanged
         if refusal := self._refusal(call, request.tool):
-            return call.answer(prompts.say(refusal, call.name)), _unchanged
+            return as_interrupted(call.answer(prompts.say(refusal, call.name))), _unchanged
         if call.binding:
             to_run: ToolCall = {**request.tool_call, "args": call.to_run()["args"]}
             request = request.override(tool=call.binding.tool, tool_call=to_run)
@@ -202,7 +203,7 @@ def _with_our_advice(result: Result, call: Call) -> Result:
     """Later middleware may have a tool of that name. If none does, tell the model to search."""
     unknown = f"Error: {call.name} is not a valid tool"
     is_unknown = isinstance(result, ToolMessage) and result.text.startswith(unknown)
-    return call.answer(call.refusal) if is_unknown and call.refusal else result
+    return as_interrupted(call.answer(call.refusal)) if is_unknown and call.refusal else result
 
 
 def _unchanged(result: Result) -> Result:

@@ -5,15 +5,18 @@ import inspect
 import logging
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 from ...waiting import in_thread
+from ..faults import Fault, sentences
 from ..loop import UserLoop
 
 logger = logging.getLogger(__name__)
 
 KEY = "_credentials"
 """The key under which a connection holds its `Credentials`."""
+ASK_TO_SIGN_IN = "Ask the user to sign in again"
 
 Headers = dict[str, str]
 Given = Mapping[str, str] | None
@@ -25,20 +28,20 @@ class Credentials(Protocol):
 
     rejections: tuple[int, ...]
     """The HTTP statuses after which new credentials are worth a try."""
-    advice: str
-    """What to do when none are accepted."""
 
     async def current(self) -> Headers: ...
 
     async def renewed(self, rejected: Headers) -> Headers:
         """Return new headers in place of rejected ones, or the same if there are no others."""
 
+    async def advised(self, fault: Fault) -> Fault:
+        """Return the server's refusal, with the way to sign in if that would cure it."""
+
 
 class UserCredentials:
     """One user's headers for one server, which the application's function supplies."""
 
     rejections: tuple[int, ...] = (401, 403)
-    advice = "Ask the user to sign in again"
 
     def __init__(self, headers: Headers, ask: Callable[[], Awaitable[Headers | None]]) -> None:
         self.headers, self._ask = headers, ask
@@ -55,6 +58,14 @@ class UserCredentials:
                 # Never none at all, or the connection's own credentials would take over.
                 self.headers, self.are_withdrawn = answer or self.headers, not answer
         return self.headers
+
+    async def advised(self, fault: Fault) -> Fault:
+        if fault.status not in self.rejections:
+            return fault
+        if challenge := fault.challenge:
+            advice = sentences(fault.advice if challenge.lacks_scope else "", ASK_TO_SIGN_IN)
+            fault = replace(fault, advice=advice)
+        return replace(fault, needs_sign_in=True)
 
 
 async def asked_for(

@@ -11,7 +11,10 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, unquote
 
+from ...text import printable
 from ..config import Connection
+from ..config.commands import network_variables, own_variables
+from ..faults import Fault, Refusal, innermost, sentences
 from ..loop import THREAD_NAME
 
 HIDDEN = "***"
@@ -28,6 +31,9 @@ _PAIR = re.compile(r"""(?<![\w-])([\w-]+)(?:=|: |"\s*:\s*")([^&"]+)""")
 _OPAQUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
 # Shorter values are words and numbers more often than secrets.
 _MIN_LENGTH = 6
+_MAX_QUOTED = 2_000
+_LINE_END = re.compile(r"[\r\n]|\\[rn]")
+_USER_IN_URL = re.compile(r"(?<=://)[^\s/@]*@")
 _PROSE = ("description", "title", "examples", "$comment")
 _BY_NAME = ("properties", "$defs", "definitions")
 
@@ -46,11 +52,9 @@ class Secrets:
         """Learn the secrets in a connection, or in a part of one such as new headers."""
         url = str(connection.get("url", ""))
         arguments = [str(argument) for argument in connection.get("args") or ()]
-        settings = [
-            (str(key), str(value))
-            for table in ("env", "headers")
-            for key, value in (connection.get(table) or {}).items()
-        ]
+        env = {str(key): str(value) for key, value in (connection.get("env") or {}).items()}
+        tables = (env, own_variables(env), connection.get("headers") or {})
+        settings = [(str(key), str(value)) for table in tables for key, value in table.items()]
         texts = [url, *arguments, *(value for _, value in settings)]
         inside = [pair for text in texts for pair in _PAIR.findall(text)]
         named = [
@@ -64,10 +68,14 @@ class Secrets:
             ),
         ]
         certain = [value for key, value in named if _is_secret(key, value)]
-        certain += [password for text in texts for password in _PASSWORD.findall(text)]
+        certain += [text for text in texts if "PRIVATE KEY-----" in text]
+        with_proxies = [*texts, *network_variables().values()]
+        certain += [password for text in with_proxies for password in _PASSWORD.findall(text)]
         parts = [*texts, *(value for _, value in inside), *url.split("?")[0].split("/")]
         certain += filter(_OPAQUE.fullmatch, parts)
         possible = certain + [value for _, value in settings + _PAIR.findall(url)]
+        # Some services have the key in the URL's path, and an error page may quote that.
+        possible += re.findall(r"^[^/]*//[^/]*(/[^?#]*)", url)
         self._certain = _forms(certain, self._certain)
         self._possible = _forms(possible, self._possible)
         if self._certain:
@@ -77,6 +85,17 @@ class Secrets:
     def hide(self, text: str) -> str:
         """Clean one of our own errors: hide all that may be secret, and cut URLs to their host."""
         return _without(_URL.sub(r"\1\2", text), self._possible)
+
+    def describe(self, error: BaseException) -> str:
+        """Return one line about an error, with the server's own reason and with no secret."""
+        error = innermost(error)
+        if not isinstance(error, Fault | Refusal):
+            return printable(self.hide(f"{type(error).__name__}: {error}".removesuffix(": ")))
+        # Its URLs stay whole, since a server's reason may name a page to visit.
+        said = _without(_USER_IN_URL.sub("", error.said), self._possible)
+        said = said if len(said) <= _MAX_QUOTED else f"{said[:_MAX_QUOTED]}…"
+        cause = self.hide(error.cause) if isinstance(error, Fault) else ""
+        return printable(sentences(cause, said, self.hide_in(error.advice)))
 
     def hide_in(self, value: Any) -> Any:
         """Clean a server's data: hide what is surely secret, and keep settings such as paths."""
@@ -110,8 +129,10 @@ def _is_secret(name: str, value: str) -> bool:
 
 def _forms(values: Iterable[str], known: list[str]) -> list[str]:
     def spellings(value: str) -> Iterator[str]:
-        # The last word is the token of "Bearer token".
-        for part in (value, *value.split()[-1:]):
+        # The last word is the token of "Bearer token". A program's output is read line by line,
+        # so each line of a key must be known too.
+        lines = (line.strip() for line in _LINE_END.split(value))
+        for part in (value, *value.split()[-1:], *lines):
             yield from (part, quote(part, safe=""), unquote(part), repr(part)[1:-1])
 
     forms = {form for value in values for form in spellings(value) if len(form) >= _MIN_LENGTH}

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from ..config import Connection
+from ..faults import Fault
 from .credentials import KEY, Credentials, Headers
 from .redaction import Secrets
 
@@ -44,14 +45,18 @@ class Signer:
     def __init__(
         self, connection: Connection, secrets: Secrets, on_renewal: Callable[[], None]
     ) -> None:
-        self._credentials: Credentials | None = connection.get(KEY)
         self._fixed = connection.get(_FIXED, ())
+        is_replaced = "authorization" in self._fixed
+        self._credentials: Credentials | None = None if is_replaced else connection.get(KEY)
         self._secrets, self._on_renewal = secrets, on_renewal
         self._last: Headers = {}
-        self.advice = self._credentials.advice if self._credentials else None
+
+    async def advised(self, fault: Fault) -> Fault:
+        """Return the server's refusal, with the way to sign in if that would cure it."""
+        return await self._credentials.advised(fault) if self._credentials else fault
 
     async def send(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
-        if not (credentials := self._credentials) or "authorization" in self._fixed:
+        if not (credentials := self._credentials):
             return await send(request)
         headers = await credentials.current()
         response = await send(self._signed(request, headers))

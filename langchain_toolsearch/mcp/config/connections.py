@@ -9,6 +9,9 @@ from .values import duration, folded, tool_names
 
 Connection = Mapping[str, Any]
 
+SSE_FALLBACK = "_sse_fallback"
+"""The key that marks a connection whose entry names no transport, so that SSE is tried too."""
+
 HTTP_TRANSPORTS = ("sse", "http", "streamable_http", "streamable-http")
 _TRANSPORTS = ("stdio", *HTTP_TRANSPORTS, "websocket")
 

@@ -11,7 +11,10 @@ from typing import Any
 from dotenv import dotenv_values
 
 from ...errors import ConfigError
-from .programs import CODEX, GEMINI, OTHER, Program
+from .commands import find_program, split_command
+from .connections import SSE_FALLBACK
+from .oauth import OAUTH, OAuthSettings, read_oauth
+from .programs import GEMINI, OTHER, Program
 from .values import Table, at, duration, folded, names, table
 from .variables import BARE_VARIABLE, Variables, file_text, with_home
 
@@ -32,11 +35,13 @@ _TIMEOUTS = (
 )
 # In their arguments, `~` is the home on the other side.
 _REMOTE_SHELLS = ("ssh", "wsl")
+_NO_VALUE = re.compile(r"(?i)|bearer|basic|token")
 
 
 @dataclass
 class Entry:
     keys: Table
+    document: Table
     program: Program
     workspace: Path
     variables: Variables
@@ -46,9 +51,13 @@ class Entry:
         url = next(filter(None, map(self._text, URL_KEYS)), "")
         transport = self._transport(url)
         details = self._stdio() if transport == "stdio" else self._remote(url)
+        if transport is None:
+            # The protocol's advice for a URL of unknown kind is to try these two in this order.
+            transport, details[SSE_FALLBACK] = "streamable_http", True
         return {"transport": transport, **details, **self._timeouts()}
 
-    def _transport(self, url: str) -> str:
+    def _transport(self, url: str) -> str | None:
+        """Return the entry's transport, or None for an HTTP URL with no type."""
         if self.keys.get("httpUrl"):
             return "streamable_http"
         if key := next(filter(self.keys.get, ("type", "transport", "transportType")), None):
@@ -57,29 +66,42 @@ class Entry:
             return _TRANSPORTS[folded(self.keys[key])]
         if self.keys.get("command") or not url:
             return "stdio"
-        if url.startswith(("ws://", "wss://")):
-            return "websocket"
-        ending = url.split("?")[0].rstrip("/").rpartition("/")[2]
-        if self.program.url_is_sse:
-            return "streamable_http" if ending == "mcp" else "sse"
-        return "sse" if ending == "sse" and self.program is not CODEX else "streamable_http"
+        return "websocket" if url.startswith(("ws://", "wss://")) else None
 
     def _stdio(self) -> dict[str, Any]:
-        command, given = with_home(self._text("command")), self.keys.get("args") or []
+        folder = self.workspace / with_home(self._text("cwd"))
+        env, given = self._environment(), self.keys.get("args") or []
+        command, *first_arguments = self._command_line(folder, env)
         if not command and "settings" in self.keys:
             raise ConfigError('it is an extension that only Zed can start. Give it a "command"')
         if not command:
             raise ConfigError('it needs a "command" or a "url"')
         if not isinstance(given, list):
             raise ConfigError('"args" must be a list, with one item for each argument')
-        arguments = [self.variables.expand(argument, "args") for argument in given]
+        arguments = [
+            self.variables.expand(argument, "args") for argument in first_arguments + given
+        ]
         if Path(command).stem not in _REMOTE_SHELLS:
             arguments = [with_home(argument) for argument in arguments]
-        folder = self.workspace / with_home(self._text("cwd"))
-        if "/" in command or os.sep in command:
-            command = str(folder / command)
         connection = {"command": command, "args": arguments, "cwd": str(folder)}
-        return connection | ({"env": env} if (env := self._environment()) else {})
+        return connection | ({"env": env} if env else {})
+
+    def _command_line(self, folder: Path, env: dict[str, str]) -> list[Any]:
+        """Return the program, and any arguments that `command` holds, as they were written."""
+
+        def program(text: object) -> str:
+            command = with_home(self.variables.expand(text, "command").strip())
+            return str(folder / command) if "/" in command or os.sep in command else command
+
+        def is_program(text: str) -> bool:
+            return bool(find_program(program(text), env))
+
+        # It is split before variables are filled in, so that a path from one stays one argument.
+        written = self.keys.get("command") or ""
+        words = (
+            split_command(written.strip(), is_program) if isinstance(written, str) else [written]
+        )
+        return [program(words[0]), *words[1:]]
 
     def _environment(self) -> dict[str, str]:
         forwarded = self.keys.get("env_vars")
@@ -112,7 +134,17 @@ class Entry:
                 )
             headers = {k: v for k, v in headers.items() if k.lower() != "authorization"}
             headers["Authorization"] = f"Bearer {token}"
-        return {"url": url} | ({"headers": headers} if headers else {})
+        # An unset variable with an empty default leaves a header that carries nothing.
+        headers = {k: v.strip() for k, v in headers.items() if not _NO_VALUE.fullmatch(v.strip())}
+        return {"url": url} | ({"headers": headers} if headers else {}) | self._oauth()
+
+    def _oauth(self) -> dict[str, Any]:
+        """Return the settings for `login`. No call needs them, so an error waits until then."""
+        try:
+            settings = read_oauth(self.keys, self.document, self.program, self.variables)
+        except ConfigError as error:
+            return {OAUTH: error}
+        return {} if settings == OAuthSettings() else {OAUTH: settings}
 
     def _timeouts(self) -> dict[str, float]:
         timeouts = {

@@ -14,11 +14,15 @@ class Program:
     own_keys: tuple[str, ...] = ()
     timeout_unit: Literal["s", "ms"] | None = None
     variables: Literal["none", "braced", "also bare"] = "braced"
-    url_is_sse: bool = False
+    redirect_uri: str = ""
+    """Where the browser returns to after a sign-in, if an entry has a client but no address."""
 
 
 CLAUDE_CODE = Program(
-    "Claude Code", (".mcp.json", ".claude.json", ".claude-plugin/*", ".claude/*"), timeout_unit="ms"
+    "Claude Code",
+    (".mcp.json", ".claude.json", ".claude-plugin/*", ".claude/*"),
+    timeout_unit="ms",
+    redirect_uri="http://localhost:0/callback",
 )
 GEMINI = Program(
     "Gemini CLI",
@@ -26,9 +30,9 @@ GEMINI = Program(
     own_keys=("httpUrl", "trust", "includeTools", "excludeTools"),
     timeout_unit="ms",
     variables="also bare",
-    url_is_sse=True,
+    redirect_uri="http://localhost:7777/oauth/callback",
 )
-CLINE = Program("Cline", ("cline_mcp_settings.json",), timeout_unit="s", url_is_sse=True)
+CLINE = Program("Cline", ("cline_mcp_settings.json",), timeout_unit="s")
 CODEX = Program("Codex", ("*.toml",), variables="none")
 ZED = Program("Zed", timeout_unit="s", variables="none")
 # Claude Desktop, VS Code, Cursor and Windsurf agree on all of the above, and document no timeout.

@@ -116,7 +116,7 @@ def _connection(
     for each in settings:
         limit_by_settings(limits, each, name)
     variables = Variables(program, file, workspace, document)
-    connection = Entry(entry, program, workspace, variables, warn).connection()
+    connection = Entry(entry, document, program, workspace, variables, warn).connection()
     if connection["transport"] == "stdio":
         refuse_sandbox(document)
         if is_plugin(file):

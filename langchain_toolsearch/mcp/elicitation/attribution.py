@@ -25,6 +25,8 @@ class Caller:
     run: object
     """A value that is equal for all the calls of one step of one run."""
     can_pause: bool
+    has_begun: bool = False
+    """True once the tool has asked for input, since it may have acted before that."""
     context: Context = field(default_factory=copy_context)
 
 

@@ -1,6 +1,6 @@
 """What this layer needs from a graph to pause a call. The layer above supplies it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -12,11 +12,11 @@ class PausedCall(Protocol):
     def has_paused(self) -> bool:
         """True if this call has paused before, so that it must go on and not start again."""
 
-    def pause(self, question: Any, place: Any) -> None:
-        """Interrupt the run with the question. `place` is plain data that `resume` returns."""
+    def pause(self, question: Any, **notes: Any) -> None:
+        """Interrupt the run with the question. `notes` are plain data that `resume` returns."""
 
-    def resume(self) -> tuple[Any, Any]:
-        """Return the place of the last pause, and the person's answer to it."""
+    def resume(self) -> tuple[dict[str, Any], Any]:
+        """Return the notes of the last pause, and the person's answer to it."""
 
 
 class Pausing(NamedTuple):
@@ -24,5 +24,7 @@ class Pausing(NamedTuple):
 
     is_possible: Callable[[], bool]
     """Returns True if the current run can be paused."""
-    open: Callable[[str, Callable[[Any], Any], bool], AbstractAsyncContextManager[PausedCall]]
-    """Takes a call's key, a function from a question to its answer's type, and `is_sync`."""
+    open: Callable[
+        [Sequence[str], Callable[[Any], Any], bool], AbstractAsyncContextManager[PausedCall]
+    ]
+    """Takes a call's keys, a function from a question to its answer's type, and `is_sync`."""

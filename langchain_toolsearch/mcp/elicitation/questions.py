@@ -1,12 +1,11 @@
 """A server's elicitations as graph interrupts, in the shape that `langchain.mcp` gives them."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, model_validator
 
 from ...tools.validation import Checker
-from .pausing import Pausing
 
 
 class Questions(NamedTuple):
@@ -25,6 +24,9 @@ class Questions(NamedTuple):
         ]
         return cls(requests, result.get("requestState"))
 
+    def as_interrupt(self, tool: str) -> dict[str, Any]:
+        return {"type": "mcp_elicitation", "tool_name": tool, "requests": self.requests}
+
 
 class Answers(NamedTuple):
     """The person's responses, with the state that the server needs to go on."""
@@ -38,26 +40,43 @@ class _Response(BaseModel):
     content: dict[str, str | bool | int | float | list[str] | None] | None = None
 
 
-async def send_or_pause(
-    send: Callable[[Answers | None], Awaitable[Any]],
-    pausing: Pausing,
-    key: str,
-    tool: str,
-    *,
-    is_sync: bool,
-) -> Any:
-    """The result of a call. After a pause, only its next round is sent."""
-    answers = None
-    async with pausing.open(key, _schema, is_sync) as work:
-        if work.has_paused:
-            place, answer = work.resume()
-            responses = {key: _sendable(each) for key, each in answer.responses.items()}
-            answers = Answers(responses, place)
-        result = await send(answers)
-        if isinstance(result, Questions):
-            question = {"type": "mcp_elicitation", "tool_name": tool, "requests": result.requests}
-            work.pause(question, result.state)
-        return result
+def with_defaults(content: Mapping[str, Any] | None, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a form's content, with the schema's default for each field that was left out."""
+    fields = schema.get("properties")
+    defaults = {
+        name: field["default"]
+        for name, field in (fields.items() if isinstance(fields, dict) else ())
+        if isinstance(field, dict) and field.get("default") is not None
+    }
+    return defaults | dict(content or {})
+
+
+def answer_type(question: Mapping[str, Any]) -> type[BaseModel]:
+    """Build the type that checks a person's answer to this interrupt."""
+    schemas = {request["key"]: request.get("requested_schema") for request in question["requests"]}
+
+    class Responses(BaseModel):
+        responses: dict[str, _Response]
+
+        @model_validator(mode="after")
+        def _fits(self) -> Self:
+            if self.responses.keys() != schemas.keys():
+                raise ValueError(f"give one response under each of these keys: {[*schemas]}")
+            for key, response in self.responses.items():
+                if response.action != "accept":
+                    response.content = None
+                elif schema := schemas[key]:
+                    response.content = with_defaults(response.content, schema)
+                    if problem := Checker(schema).problem(response.content, may_lack=False):
+                        raise ValueError(
+                            f"the content for {key!r} does not fit its schema: {problem}"
+                        )
+            return self
+
+        def as_sent(self) -> dict[str, dict[str, Any]]:
+            return {key: dict(response) for key, response in self.responses.items()}
+
+    return Responses
 
 
 def _request(key: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,32 +84,3 @@ def _request(key: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if given.get("mode") == "url":
         return request | {"mode": "url", "url": given["url"]}
     return request | {"mode": "form", "requested_schema": given["requestedSchema"]}
-
-
-def _sendable(response: _Response) -> dict[str, Any]:
-    content = response.content if response.action == "accept" else None
-    return {"action": response.action, "content": content}
-
-
-def _schema(question: Mapping[str, Any]) -> type[BaseModel]:
-    """Build the type that checks a person's answer to this interrupt."""
-    requests = {request["key"]: request for request in question["requests"]}
-
-    class Responses(BaseModel):
-        responses: dict[str, _Response]
-
-        @model_validator(mode="after")
-        def _fits(self) -> Self:
-            if self.responses.keys() != requests.keys():
-                raise ValueError(f"give one response under each of these keys: {[*requests]}")
-            for key, response in self.responses.items():
-                schema = (
-                    requests[key].get("requested_schema") if response.action == "accept" else None
-                )
-                if problem := schema and Checker(schema).problem(
-                    response.content or {}, may_lack=False
-                ):
-                    raise ValueError(f"the content for {key!r} does not fit its schema: {problem}")
-            return self
-
-    return Responses

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from mcp import types as types
 from mcp.client.stdio import get_default_environment as default_environment
 
+from .lenient import lenient_result
+
 VERSION = version("mcp")
 
 if TYPE_CHECKING or not VERSION.startswith("1."):
@@ -16,6 +18,7 @@ else:
 Client = _installed.Client
 ProtocolError, httpx = _installed.ProtocolError, _installed.httpx
 parse, inner, serialized = _installed.parse, _installed.inner, _installed.serialized
-remote, is_error, authorization = _installed.remote, _installed.is_error, _installed.authorization
+remote, is_error = _installed.remote, _installed.is_error
+argument_headers, header_problem = _installed.argument_headers, _installed.header_problem
 
-__all__ = ["default_environment", "types"]
+__all__ = ["default_environment", "lenient_result", "types"]

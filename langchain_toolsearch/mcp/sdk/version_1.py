@@ -30,9 +30,13 @@ def serialized(item: Any) -> str:
     return str(item.message.model_dump_json(by_alias=True, exclude_none=True))
 
 
-def authorization(query: Mapping[str, str]) -> Any:
-    """What the OAuth flow wants of the browser's return."""
-    return query["code"], query["state"]
+def argument_headers(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, str]:
+    """Return no headers, since only protocol 2026-07-28 has `x-mcp-header`."""
+    return {}
+
+
+def header_problem(schema: dict[str, Any]) -> str | None:
+    return None
 
 
 @asynccontextmanager

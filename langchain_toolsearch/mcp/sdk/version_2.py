@@ -11,6 +11,7 @@ import mcp
 from mcp import MCPError, types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared import inbound
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
@@ -36,9 +37,18 @@ def serialized(item: Any) -> str:
     return str(item.message.model_dump_json(by_alias=True, exclude_unset=True))
 
 
-def authorization(query: Mapping[str, str]) -> Any:
-    """What the OAuth flow wants of the browser's return."""
-    return import_module("mcp.shared.auth").AuthorizationCodeResult.model_validate(query)
+def argument_headers(schema: dict[str, Any], arguments: dict[str, Any]) -> dict[str, str]:
+    """Return the headers that repeat the arguments which the schema marks with `x-mcp-header`.
+
+    The SDK adds them only on a session that has listed the tool, on a page with no flaw in it.
+    """
+    return dict(inbound.mcp_param_headers(inbound.x_mcp_header_map(schema), arguments))
+
+
+def header_problem(schema: dict[str, Any]) -> str | None:
+    """Say what is wrong with a schema's `x-mcp-header` marks, if anything."""
+    problem: str | None = inbound.find_invalid_x_mcp_header(schema)
+    return problem
 
 
 @asynccontextmanager

@@ -2,27 +2,29 @@
 
 import asyncio
 import json
-import os
 import re
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from datetime import timedelta
-from email.utils import parsedate_to_datetime
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from ..auth.signing import Signer
 from ..config import Connection
-from ..faults import Fault, SessionExpired, http_fault
+from ..faults import Fault, SessionExpired
+from ..http_client import following_redirects, new_client
 from ..sdk import httpx
 from . import framing
 from .framing import LineBuffer, decode_safely, too_large
+from .http_errors import read_error, retry_after
 from .pace import ReconnectPace
 from .wire import Id, Wire
 
 _ANSWERS = ("application/json", "text/event-stream")
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError)
+# The first event of the older SSE transport, which some servers open for a POST too.
+_SSE_ENDPOINT = re.compile(rb"event: ?endpoint\s*")
+_USE_SSE = 'Set its transport to "sse"'
 _SETTLING = 0.1
 _MAX_RESENDS = 5
 
@@ -50,6 +52,7 @@ class HttpGuard:
         self._connection, self._wire = connection, wire
         self._retire, self._on_gap = retire, on_gap
         self._signer = Signer(connection, wire.secrets, on_gap)
+        self._is_sse = connection["transport"] == "sse"
         self._not_before = 0.0
         self._pace = ReconnectPace()
         self._has_listened = False
@@ -63,7 +66,7 @@ class HttpGuard:
             _seconds(connection.get("timeout", 30)),
             read=_seconds(connection.get("sse_read_timeout")),
         )
-        make = connection.get("httpx_client_factory") or _plain_client
+        make = connection.get("httpx_client_factory") or partial(new_client, connection["url"])
         client = make(
             headers=connection.get("headers"), timeout=timeout, auth=connection.get("auth")
         )
@@ -71,7 +74,8 @@ class HttpGuard:
 
         async def guarded(request: Any, **options: Any) -> Any:
             async def attempt() -> Any:
-                return await self._signer.send(request, partial(send, **options | {"stream": True}))
+                streaming = partial(send, **options | {"stream": True})
+                return await self._signer.send(request, partial(following_redirects, streaming))
 
             if request.method == "POST":
                 response = await self._post(request, attempt)
@@ -91,14 +95,20 @@ class HttpGuard:
     async def _post(self, request: Any, attempt: Callable[[], Any]) -> Any:
         message = json.loads(request.content)
         id_ = message.get("id") if "method" in message else None
+        if exchange := self._wire.waiting.get(id_) if id_ is not None else None:
+            request.headers.update(
+                {k: v for k, v in exchange.headers.items() if k not in request.headers}
+            )
         error = None
         try:
             response = await self._within_rate_limit(id_, attempt)
             if response.status_code < 400:
                 return self._watched(request, response, id_)
-            error = await _error_in(response)
-            is_sse = self._connection["transport"] == "sse"
-            raise _fault_of(request, response, error, is_sse, self._signer.advice)
+            refusal, error, answered_id = await read_error(response)
+            # A 404 that answers the call itself may be about something that the tool looked for.
+            is_about_call = message.get("method") == "tools/call" and str(answered_id) == str(id_)
+            has_session = "mcp-session-id" in request.headers or self._is_sse
+            raise await self._judged(refusal, has_session and not is_about_call)
         except Fault as fault:
             # A server that missed the end of the handshake would refuse all that follows.
             if fault.ends_session or message.get("method") == "notifications/initialized":
@@ -106,19 +116,26 @@ class HttpGuard:
             self._wire.fail(id_, fault, error)
         return httpx.Response(202, request=request)
 
+    async def _judged(self, refusal: Fault, may_be_session: bool) -> Fault:
+        """Return what a refusal means. The protocol gives 404 for a session that has ended."""
+        if refusal.status == 404 and may_be_session:
+            return SessionExpired(status=404)
+        return await self._signer.advised(refusal)
+
     async def _within_rate_limit(self, id_: Id | None, attempt: Callable[[], Any]) -> Any:
         """Send, and obey `Retry-After`. A request that got 429 never ran, so it is sent again."""
         clock = asyncio.get_running_loop().time
         for tries_left in reversed(range(_MAX_RESENDS)):
             while (wait := self._not_before - clock()) > 0:
                 exchange = self._wire.waiting.get(id_) if id_ is not None else None
-                if exchange and self._not_before > exchange.deadline:
-                    raise http_fault(429, "", f"It asks to wait {wait:.0f} s")
+                if exchange and wait > exchange.deadline.seconds_left:
+                    cause = f"HTTP 429. It asks to wait {wait:.0f} s"
+                    raise Fault(cause, advice="Try again later", status=429)
                 await asyncio.sleep(wait)
             if id_ is not None and id_ not in self._wire.waiting:
                 raise Fault("the request was cancelled")
             response = await _sent(attempt)
-            delay = _retry_after(response) if response.status_code in (429, 503) else None
+            delay = retry_after(response) if response.status_code in (429, 503) else None
             if delay is not None:
                 self._not_before = max(self._not_before, clock() + delay)
             if delay is None or response.status_code != 429 or not tries_left:
@@ -128,19 +145,19 @@ class HttpGuard:
 
     async def _get(self, request: Any, attempt: Callable[[], Any]) -> Any:
         id_ = self._resumable.pop(request.headers.get("last-event-id", ""), None)
-        is_notices = id_ is None and self._connection["transport"] != "sse"
+        is_notices = id_ is None and not self._is_sse
         while True:
             was_gap = is_notices and await self._pace.wait()
             try:
                 response = await self._within_rate_limit(None, attempt)
                 if response.status_code < 400:
                     break
-                await response.aclose()
-                raise _fault_of(request, response, None, False, self._signer.advice)
+                refusal = (await read_error(response)).fault
+                raise await self._judged(refusal, "mcp-session-id" in request.headers)
             except Fault as fault:
                 if not is_notices:
                     self._wire.last_fault = fault
-                    self._wire.fail(id_, Fault(str(fault), maybe_run=True))
+                    self._wire.fail(id_, Fault(fault.cause, said=fault.said, maybe_run=True))
                     raise
                 # A server need not have such a stream, and may say so with any error.
                 is_passing = fault.status is None or fault.status >= 500 or fault.status == 429
@@ -148,8 +165,6 @@ class HttpGuard:
                     self._retire(fault)
                 if fault.ends_session or not (is_passing or self._has_listened):
                     await asyncio.Event().wait()
-        if is_notices and response.is_redirect:
-            self._pace = ReconnectPace()
         self._has_listened |= is_notices and response.is_success
         if was_gap:
             self._on_gap()
@@ -159,8 +174,7 @@ class HttpGuard:
         """Return the response with valid text. If it ends with no answer, fail its request."""
         is_empty = response.status_code in (202, 204)
         kind = "" if is_empty else response.headers.get("content-type", "").lower()
-        is_sse_post = request.method == "POST" and self._connection["transport"] == "sse"
-        if response.is_redirect or is_sse_post or (id_ is None and request.method == "POST"):
+        if request.method == "POST" and (self._is_sse or id_ is None):
             return response
         headers = [
             pair
@@ -190,6 +204,11 @@ class HttpGuard:
                     self._wire.fail(id_, too_large())
                     return
                 for line, _ in ended:
+                    if id_ is not None and _SSE_ENDPOINT.fullmatch(line):
+                        self._wire.fail(
+                            id_, Fault("it is an SSE server", advice=_USE_SSE, status=405)
+                        )
+                        return
                     last_event = line[3:].strip() if line.startswith(b"id:") else last_event
                     if id_ is not None and line.startswith(b"data:") and b"elicitation" in line:
                         self._wire.note_event_of(id_, decode_safely(line[5:]))
@@ -231,54 +250,6 @@ async def _sent(attempt: Callable[[], Any]) -> Any:
     except Exception as error:
         maybe_run = isinstance(error, httpx.TransportError) and type(error) is not httpx.PoolTimeout
         raise Fault(f"{type(error).__name__}: {error}", maybe_run=maybe_run) from None
-
-
-async def _error_in(response: Any) -> dict[str, Any] | None:
-    """The JSON-RPC error in a failed response's body, if it has one."""
-    body = b""
-    with suppress(httpx.HTTPError, TimeoutError):
-        async with asyncio.timeout(5):
-            async for chunk in response.aiter_bytes():
-                if len(body := body + chunk) > 2**16:
-                    break
-    await response.aclose()
-    with suppress(ValueError, TypeError, KeyError, RecursionError):
-        error: dict[str, Any] = json.loads(decode_safely(body))["error"]
-        if type(error["code"]) is int and isinstance(error["message"], str):
-            return error
-    return None
-
-
-def _fault_of(
-    request: Any, response: Any, error: dict[str, Any] | None, is_sse: bool, sign_in: str | None
-) -> Fault:
-    status, said = response.status_code, error["message"] if error else ""
-    # The protocol says 404. Many servers say 400, and name the session.
-    is_unknown = status == 404 or (status == 400 and "session" in said.lower())
-    if is_unknown and (is_sse or "mcp-session-id" in request.headers):
-        return SessionExpired()
-    return http_fault(status, response.reason_phrase, said, sign_in)
-
-
-def _retry_after(response: Any) -> float | None:
-    value = response.headers.get("retry-after", "")
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", value):
-        return float(value)
-    try:
-        return parsedate_to_datetime(value).timestamp() - time.time()
-    except ValueError:
-        return None
-
-
-def _plain_client(**options: Any) -> Any:
-    trust = (os.environ.get(name) for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"))
-    return httpx.AsyncClient(verify=_tls(*trust), **options)
-
-
-@cache
-def _tls(*trust: str | None) -> Any:
-    """Shared, since reading the certificates costs more than all else that a connection does."""
-    return httpx.create_ssl_context()
 
 
 def _seconds(value: Any) -> Any:

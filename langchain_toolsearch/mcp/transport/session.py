@@ -2,19 +2,26 @@
 
 import asyncio
 import logging
+import math
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from ...text import printable
 from .. import sdk
 from ..auth.redaction import Secrets
 from ..config import Connection
-from ..elicitation.attribution import Call, on_behalf_of
+from ..elicitation.attribution import Call
 from ..elicitation.questions import Questions
-from ..faults import Fault, Refusal, describe, innermost
+from ..faults import Fault, Refusal, SessionExpired, innermost
 from . import stdio
+from .asking import Asker
+from .clocks import TIMEOUTS_BEFORE_RESTART, Deadline
 from .http import HttpGuard
 from .pace import ReconnectPace
 from .wire import EXCHANGE, Exchange, Wire
@@ -25,12 +32,9 @@ stderr_logger = logging.getLogger("langchain_toolsearch.mcp.stderr")
 _CLOSE_TIMEOUT = 8.0
 # For an answer that came just before the end to pass through the client.
 _HANDOVER = 2.0
+_SHORTEST_WAIT = 0.05
 _STDERR_GRACE = 0.05
 _SUBSCRIBE_TIMEOUT = 5.0
-_NOBODY_TO_ASK = (
-    "The tool has a question, and nobody could be asked. That needs a checkpointer, or an "
-    "on_elicitation callback."
-)
 
 _T = TypeVar("_T")
 
@@ -52,9 +56,11 @@ class Session:
     ) -> None:
         self._name, self._connection, self.secrets = name, connection, secrets
         self._on_list_changed = on_list_changed
+        self._is_one_stream = connection["transport"] in ("stdio", "sse", "websocket")
         self._options = connection.get("session_kwargs") or {}
-        self._ask_person = self._options.get("elicitation_callback")
-        self.wire = Wire(secrets, on_list_changed, takes_requests=bool(self._ask_person))
+        ask_person = self._options.get("elicitation_callback")
+        self.wire = Wire(secrets, on_list_changed, takes_requests=bool(ask_person))
+        self._asker = Asker(name, self.wire, ask_person, is_one_stream=self._is_one_stream)
         self._last_stderr = ""
         self._requests: dict[asyncio.Task[Any], Exchange] = {}
         self._background: set[asyncio.Task[Any]] = set()
@@ -71,6 +77,20 @@ class Session:
     def is_open(self) -> bool:
         return self.ready.done() and not self.retired.done()
 
+    @property
+    def has_expired(self) -> bool:
+        return self.retired.done() and isinstance(self.retired.result(), SessionExpired)
+
+    @property
+    def is_modern(self) -> bool:
+        """True if the session speaks protocol 2026-07-28."""
+        return self.ready.result().is_modern
+
+    @property
+    def mirrors_arguments(self) -> bool:
+        """True if the arguments that a schema marks with `x-mcp-header` go in HTTP headers too."""
+        return self.is_modern and not self._is_one_stream
+
     async def started(self, timeout: float) -> bool:
         """Wait for the handshake. Returns False if it is not over, and raises if it failed."""
         either: list[asyncio.Future[Any]] = [self.ready, self.retired]
@@ -82,29 +102,37 @@ class Session:
     async def list_page(self, cursor: str | None) -> Any:
         """Return one page of the tool list, in the server's own JSON."""
         exchange = Exchange()
-        await self._request(lambda client: client.list_page(cursor), exchange, None)
+        await self._request(lambda client: client.list_page(cursor), exchange)
         return exchange.result
 
-    async def call(self, call: Call, progress: Any, timeout: float) -> Any:
-        """A result or `Questions`.
+    async def call(self, call: Call, schema: dict[str, Any], progress: Any, timeout: float) -> Any:
+        """Call a tool whose input schema is `schema`, and return its result or its `Questions`.
 
         Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result.
         """
         self.was_called = True
-        is_one_stream = self._connection["transport"] in ("stdio", "sse", "websocket")
-        in_turn = bool(self._ask_person) and is_one_stream and not self.ready.result().is_modern
+        in_turn = self.wire.takes_requests and self._is_one_stream and not self.is_modern
 
         def send(client: sdk.Client) -> Awaitable[Any]:
             return client.call(call.tool, call.arguments, progress, *call.answers or ())
 
         async with self.wire.callers.calling(call.caller, timeout, in_turn=in_turn):
-            exchange = Exchange(asyncio.get_running_loop().time() + timeout, caller=call.caller)
+            exchange, sent_at = Exchange(Deadline(timeout), caller=call.caller), time.monotonic()
+            if self.mirrors_arguments:
+                exchange.headers = sdk.argument_headers(schema, call.arguments)
             try:
-                return await self._request(send, exchange, timeout)
+                return await self._request(send, exchange)
             except Refusal:
                 if not exchange.is_paused:
                     raise
                 return Questions.of(exchange.result)
+            except ValidationError:
+                if exchange.result is None:
+                    raise
+                return sdk.lenient_result(exchange.result)
+            except TimeoutError:
+                self._end_if_silent(sent_at)
+                raise
 
     async def failure(self, *, maybe_run: bool = False) -> Fault:
         """Return the reason why the session ended, with a subprocess's last line of stderr."""
@@ -112,7 +140,8 @@ class Session:
         await asyncio.sleep(_STDERR_GRACE)
         said = f" (its last output: {self._last_stderr[:300]})" if self._last_stderr else ""
         cause = self.retired.result()
-        return Fault(f"{cause}{said}", maybe_run=maybe_run, status=cause.status)
+        # A plain `Fault`, since `SessionExpired` would promise that the request did not run.
+        return replace(Fault(**vars(cause)), cause=f"{cause.cause}{said}", maybe_run=maybe_run)
 
     def retire(self, cause: Fault) -> None:
         """Take no more requests. Those under way may still finish."""
@@ -133,9 +162,18 @@ class Session:
         for task in running:
             task.cancel()
 
-    async def _request(
-        self, send: Callable[[sdk.Client], Awaitable[_T]], exchange: Exchange, timeout: float | None
-    ) -> _T:
+    def _end_if_silent(self, sent_at: float) -> None:
+        """Count a timeout, and end a subprocess that has stopped answering, so it is restarted."""
+        if self._connection["transport"] == "stdio" and not self._asker.open_questions:
+            self.wire.silence.timed_out(sent_at)
+            if self.wire.silence.is_too_long:
+                self.end(
+                    f"it stopped answering: {TIMEOUTS_BEFORE_RESTART} calls in a row timed out"
+                )
+                # The call then waits for that listing, by which time the failure is in `errors`.
+                self._on_list_changed()
+
+    async def _request(self, send: Callable[[sdk.Client], Awaitable[_T]], exchange: Exchange) -> _T:
         if self.retired.done():
             raise await self.failure()
         client = self.ready.result()
@@ -148,7 +186,11 @@ class Session:
         self._requests[task] = exchange
         try:
             either: list[asyncio.Future[Any]] = [task, self._ended]
-            await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            while not (task.done() or self._ended.done()):
+                if (left := exchange.deadline.seconds_left) <= 0:
+                    break
+                timeout = max(left, _SHORTEST_WAIT) if left < math.inf else None
+                await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if not task.done() and self._is_answered(exchange):
                 await asyncio.wait([task], timeout=_HANDOVER)
         finally:
@@ -166,7 +208,7 @@ class Session:
         if self._ended.done() and (is_unanswered or exchange.id is None or not task.done()):
             raise await self.failure(maybe_run=exchange.id is not None)
         if isinstance(error, sdk.ProtocolError):
-            raise Refusal(error.error.code, error.error.message)
+            raise _refusal(error)
         raise error
 
     def _is_answered(self, exchange: Exchange) -> bool:
@@ -192,7 +234,7 @@ class Session:
             self.end("the connection was closed")
 
     async def _run_client(self, probe: bool) -> None:
-        options = {**self._options, "elicitation_callback": self._on_question}
+        options = {**self._options, "elicitation_callback": self._asker.on_question}
         try:
             async with sdk.Client.open((self.wire.incoming, self.wire), options, probe=probe) as it:
                 if it.must_subscribe:
@@ -201,19 +243,6 @@ class Session:
                 await asyncio.Event().wait()
         except Exception as error:
             self.end(self._fault_of(error))
-
-    async def _on_question(self, context: Any, question: Any) -> Any:
-        """Under protocol 2026-07-28 this runs inside the call, and an error ends that."""
-        exchange = EXCHANGE.get()
-        caller = exchange.caller if exchange else self.wire.callers.take_asker(context.request_id)
-        if exchange and caller and caller.can_pause:
-            exchange.is_paused = True
-        elif self._ask_person:
-            try:
-                return await on_behalf_of(caller, self._ask_person, context, question)
-            except Exception:
-                logger.exception("The elicitation callback failed for MCP server %r.", self._name)
-        return sdk.types.ErrorData(code=-32600, message=_NOBODY_TO_ASK)
 
     async def _follow_notices(self, client: sdk.Client) -> None:
         """Subscribe to list changes. It returns once subscribed, so that none is missed."""
@@ -264,12 +293,15 @@ class Session:
     def _fault_of(self, error: BaseException) -> Fault:
         """Explain why the session could not start or go on."""
         error = innermost(error)
-        cause = self.wire.last_fault or error
-        text = describe(cause)
-        if "protocol version" in text.lower() or "2026-07-28" in text:
+        if isinstance(cause := self.wire.last_fault or error, sdk.ProtocolError):
+            refusal = _refusal(cause)
+            cause = Fault("it refused the handshake", said=refusal.said, advice=refusal.advice)
+        fault = cause if isinstance(cause, Fault) else Fault(self.secrets.describe(cause))
+        if re.search(r"(?i)protocol version|2026-07-28", fault.cause + fault.said):
             fix = "Upgrade mcp" if sdk.Client.probes else "Protocol 2026-07-28 needs mcp 2"
-            text = f"{text.rstrip('.')}. It has no protocol in common with mcp {sdk.VERSION}. {fix}"
-        return Fault(text, status=getattr(cause, "status", None))
+            advice = f"It has no protocol in common with mcp {sdk.VERSION}. {fix}"
+            return fault if fault.challenge else replace(fault, advice=advice)
+        return fault
 
     def _in_background(self, chore: Coroutine[Any, Any, None]) -> None:
         async def quietly() -> None:
@@ -283,3 +315,7 @@ class Session:
     def _on_stderr(self, line: str) -> None:
         self._last_stderr = printable(self.secrets.hide(line))
         stderr_logger.info("%s: %s", self._name, self._last_stderr)
+
+
+def _refusal(error: Any) -> Refusal:
+    return Refusal(error.error.code, error.error.message, error.error.data)

@@ -6,21 +6,21 @@ The SDKs' own transports hide the process from us, and leave its helper processe
 import asyncio
 import os
 import re
-import shutil
-import signal
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from .. import sdk
 from ..config import Connection
+from ..config.commands import server_environment
 from ..faults import Fault
 from .framing import LineBuffer, decode_safely, too_large
+from .process import GRACE, process_tree
 from .wire import Wire
 
-_GRACE = 2.0
 _MAX_STDERR_LINE = 8_192
 _LARGE = 2**20
+_MESSAGE_START = re.compile(rb'\{\s*"')
 _ID_AT_START = re.compile(rb'\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d+)')
 _ID_AT_END = re.compile(rb'"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
 
@@ -30,41 +30,27 @@ async def running(
     connection: Connection, wire: Wire, on_stderr: Callable[[str], None], end: Callable[[str], None]
 ) -> AsyncIterator[None]:
     """Run the server and connect it to `wire`. Afterwards, end it and all that it started."""
-    given = {name: _expanded(value) for name, value in (connection.get("env") or {}).items()}
-    environment = sdk.default_environment() | given
-    command, encoding = connection["command"], connection.get("encoding") or "utf-8"
-    if os.name == "nt":
-        command = shutil.which(command) or command
+    environment = server_environment(sdk.default_environment(), connection.get("env"))
+    words = [connection["command"], *(connection.get("args") or ())]
+    encoding = connection.get("encoding") or "utf-8"
     child = _ServerProcess(wire, encoding, on_stderr, end)
-    process, _ = await asyncio.get_running_loop().subprocess_exec(
-        lambda: child,
-        command,
-        *(connection.get("args") or ()),
-        env=environment,
-        cwd=connection.get("cwd"),
-        start_new_session=True,
-    )
-    stdin: Any = process.get_pipe_transport(0)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(child.close)
+        tree = process_tree(child, [*map(os.fspath, words)], environment, connection.get("cwd"))
+        process = await stack.enter_async_context(tree)
+        stdin: Any = process.get_pipe_transport(0)
 
-    async def transmit(item: Any) -> None:
-        if not stdin.is_closing():
-            stdin.write(f"{sdk.serialized(item)}\n".encode(encoding))
+        async def transmit(item: Any) -> None:
+            if not stdin.is_closing():
+                stdin.write(f"{sdk.serialized(item)}\n".encode(encoding))
 
-    wire.transmit = transmit
-    reading = asyncio.create_task(child.read())
-    try:
-        yield
-    finally:
+        wire.transmit = transmit
         try:
-            stdin.close()
-            await asyncio.wait([child.exited], timeout=_GRACE)
-            if _signal_all(process, signal.SIGTERM):
-                await _until_all_are_gone(process)
+            yield
         finally:
-            _signal_all(process, getattr(signal, "SIGKILL", signal.SIGTERM))
-            reading.cancel()
-            await asyncio.wait([child.exited], timeout=_GRACE)
-            process.close()
+            # The protocol asks a server to exit when its input ends.
+            stdin.close()
+            await asyncio.wait([child.exited], timeout=GRACE)
 
 
 class _ServerProcess(asyncio.SubprocessProtocol):
@@ -81,12 +67,22 @@ class _ServerProcess(asyncio.SubprocessProtocol):
         self._lines, self._stderr = LineBuffer(), b""
         self._queue: asyncio.Queue[tuple[bytes, bool] | str] = asyncio.Queue()
         self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._process: Any = None
+        self._reading = asyncio.create_task(self._read())
+
+    async def close(self) -> None:
+        """Stop reading, and close the pipes once the process has been ended."""
+        self._reading.cancel()
+        if self._process:
+            await asyncio.wait([self.exited], timeout=GRACE)
+            self._process.close()
 
     def connection_made(self, transport: Any) -> None:
         self._process = transport
 
-    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
-        assert isinstance(data, bytes)
+    def pipe_data_received(self, fd: int, data: Any) -> None:
+        # On Windows it is a bytearray.
+        data = bytes(data)
         if fd == 1:
             for line in self._lines.feed(data):
                 self._queue.put_nowait(line)
@@ -109,15 +105,15 @@ class _ServerProcess(asyncio.SubprocessProtocol):
         if self._process.get_returncode() or self._wire.has_answered:
             asyncio.get_running_loop().call_later(0.1, self._queue.put_nowait, "its process ended")
 
-    async def read(self) -> None:
+    async def _read(self) -> None:
         while not isinstance(item := await self._queue.get(), str):
             line, is_whole = item
             # Some servers print progress on stdout, with no line end before their message.
-            start = line.find(b'{"')
-            line = line[start:] if start > 0 else line
+            start = _MESSAGE_START.search(line)
+            line = line[start.start() :] if start else line
             if not is_whole:
                 self._lost(line, too_large())
-            elif line.lstrip().startswith(b"{"):
+            elif start:
                 await self._pass_on(line)
         self._end(item)
 
@@ -141,25 +137,3 @@ class _ServerProcess(asyncio.SubprocessProtocol):
             self._wire.fail(int(found[1]), fault)
         elif len(self._wire.waiting) == 1 and b'"jsonrpc"' in line:
             self._wire.fail(next(iter(self._wire.waiting)), fault)
-
-
-def _signal_all(process: asyncio.SubprocessTransport, number: int) -> bool:
-    """Signal the server and what it started. False if none of them is left."""
-    with suppress(ProcessLookupError, PermissionError):
-        if hasattr(os, "killpg"):
-            os.killpg(process.get_pid(), number)
-            return True
-        process.terminate()
-    return False
-
-
-async def _until_all_are_gone(process: asyncio.SubprocessTransport) -> None:
-    for _ in range(20):
-        await asyncio.sleep(_GRACE / 20)
-        if not _signal_all(process, 0):
-            return
-
-
-def _expanded(value: str) -> str:
-    """The adapters expand `${NAME}` in a child's environment, so connections may rely on it."""
-    return re.sub(r"\$\{([^}]+)\}", lambda match: os.environ.get(match[1], match[0]), value)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
@@ -18,6 +18,7 @@ from .. import sdk
 from ..auth.redaction import Secrets
 from ..elicitation.attribution import Attribution, Caller
 from ..faults import Fault
+from .clocks import Deadline, Silence
 
 Id = int | str
 
@@ -28,15 +29,16 @@ _QUESTION = "elicitation/create"
 class Exchange:
     """One request, and what became of it."""
 
-    deadline: float = math.inf
-    """On the loop's clock."""
+    deadline: Deadline = field(default_factory=Deadline)
+    headers: dict[str, str] = field(default_factory=dict)
+    """The HTTP headers that this request needs, beyond those of its session."""
     id: Id | None = None
     result: Any = None
-    """As the server sent it, before the SDK judged it."""
+    """The result in the server's own JSON, before the SDK has checked it."""
     fault: Fault | None = None
     caller: Caller | None = None
     is_paused: bool = False
-    """Whether the result holds questions, which are for the caller to answer."""
+    """True if the result holds elicitations, for which the caller's run is to pause."""
 
 
 EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
@@ -60,6 +62,7 @@ class Wire(ObjectSendStream[Any]):
         self.waiting: dict[Id, Exchange] = {}
         self.last_fault: Fault | None = None
         self.has_answered = False
+        self.silence = Silence()
         self.secrets, self.callers, self.takes_requests = secrets, Attribution(), takes_requests
         self._on_list_changed = on_list_changed
 
@@ -67,7 +70,11 @@ class Wire(ObjectSendStream[Any]):
         message = sdk.inner(item)
         if hasattr(message, "method") and (id_ := getattr(message, "id", None)) is not None:
             exchange = self.waiting[id_] = EXCHANGE.get() or Exchange()
-            exchange.id, self.last_fault = id_, None
+            exchange.id, exchange.fault = id_, None
+            # After a probe is refused for its credentials, the SDK tries an older handshake. If
+            # that fails too, the first refusal is the cause.
+            if self.has_answered or not (self.last_fault and self.last_fault.challenge):
+                self.last_fault = None
             if message.method == "initialize" and not self.takes_requests:
                 message.params["capabilities"].pop("elicitation", None)
         await self.transmit(item)
@@ -86,7 +93,8 @@ class Wire(ObjectSendStream[Any]):
         """End a request that is still waiting, with the server's own error if it gave one."""
         if id_ is None or id_ not in self.waiting:
             return
-        self.waiting[id_].fault = self.last_fault = fault
+        self.waiting[id_].fault = fault
+        self.last_fault = self.last_fault or fault
         error = error or {"code": -32603, "message": str(fault)}
         self.deliver(sdk.parse(json.dumps({"jsonrpc": "2.0", "id": id_, "error": error})))
 
@@ -106,7 +114,12 @@ class Wire(ObjectSendStream[Any]):
             self.callers.asked(message.id)
         elif method is None and (exchange := self._answered(message.id)):
             exchange.result = getattr(message, "result", None)
-            self.has_answered = True
+            self.has_answered |= exchange.fault is None
+            self.silence.heard()
+            if exchange.caller and (exchange.result or {}).get("resultType") == "input_required":
+                exchange.caller.has_begun = True
+        elif method == "notifications/progress" or hasattr(message, "result"):
+            self.silence.heard()
         if error := getattr(message, "error", None):
             error.message, error.data = self.secrets.hide_in([error.message, error.data])
         elif method and not hasattr(message, "id"):

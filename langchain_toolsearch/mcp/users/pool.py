@@ -132,6 +132,9 @@ class ConnectionPool:
         if account.server and not account.server.last_attempt:
             await account.server.settled()
             self._notice_refusal(account)
+        elif account.server and account.server.is_stale:
+            await account.server.renew_listing()
+            self._notice_refusal(account)
         return True
 
     def _notice_refusal(self, account: Account) -> None:
@@ -181,7 +184,8 @@ class ConnectionPool:
         if (server := self.connected.pop(account, None)) is None:
             return
         account.server = None
-        account.fresh_until = 0.0 if server.error else time.monotonic() + self._limits.listing_age
+        fresh_until = min(time.monotonic() + self._limits.listing_age, server.expires_at)
+        account.fresh_until = 0.0 if server.error else fresh_until
         closing = asyncio.create_task(server.close(), context=Context())
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)

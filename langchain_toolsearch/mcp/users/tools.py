@@ -18,10 +18,12 @@ from ...index.tool_index import ToolIndex
 from ...index.view import Share
 from ...tools.resolver import NameResolver
 from ...waiting import in_thread, settled
+from ..auth.credentials import ASK_TO_SIGN_IN
 from ..elicitation.attribution import Call
-from ..invoke import Send, call_tool, error_result, not_sent, sign_in_needed
+from ..invoke import Send, call_tool
 from ..listing import ListedTool
 from ..loop import LoopThread, UserLoop
+from ..outcomes import not_sent, not_this_users, sign_in_needed
 from .pool import ConnectionPool
 from .user_listing import UserListing
 
@@ -151,22 +153,19 @@ class UserTools:
         """Send a call as the current run's user. All users share one tool object."""
         user = await in_thread(lambda: self._user_of(None))
         if seat.is_closed or not (open_ := self.open):
-            return not_sent(seat.server, "it is closed")
+            return not_sent(call, seat.server, "it is closed")
 
         async def send() -> Any:
             async with open_.accounts.using(user, seat.server, to_call=True) as account:
                 if account.is_signed_out:
-                    return sign_in_needed(seat.server, "Ask the user to sign in again")
+                    return sign_in_needed(call, seat.server, ASK_TO_SIGN_IN)
                 if not (server := account.server):
-                    return not_sent(seat.server, "all of its connections are in use")
+                    return not_sent(call, seat.server, "all of its connections are in use")
                 if server.tools is None:
-                    return not_sent(seat.server, str(server.error))
+                    return not_sent(call, seat.server, str(server.error))
                 versions = account.listing.versions if account.listing else {}
                 if versions.get(tool) != version or call.tool not in versions:
-                    return error_result(
-                        "This user does not have that tool as it was defined, so the call was not "
-                        "sent. Search for it again."
-                    )
+                    return not_this_users(call)
                 return await call_tool(server, call)
 
         return await open_.loop.run(send())

@@ -1,3 +1,4 @@
+import json
 import logging
 
 import pytest
@@ -95,3 +96,27 @@ def test_a_secret_that_is_echoed_in_a_notification_or_in_meta_gets_nowhere(raw, 
         run(servers.tools[0])
         assert SECRET not in f"{servers.tools[0].metadata} {caplog.text}"
     assert heard == ["got ***"]
+
+
+@pytest.mark.parametrize("variable", ["SSH_KEY", "IDENTITY", "ACCOUNT_JSON"])
+def test_no_line_of_a_key_of_several_lines_is_shown(raw, caplog, variable):
+    caplog.set_level(logging.DEBUG)
+    lines = [
+        "-----BEGIN PRIVATE KEY-----",
+        "MIIEvQIBADAN/BgkqhkiG",
+        "9w0BAQEFAASC/BKcwggSj",
+        "-" * 9,
+    ]
+    key = "\r\n".join(lines)
+    value = json.dumps({"private_key": key}) if variable == "ACCOUNT_JSON" else key
+    server = raw("s", stderr=lines, last_words=f"cannot parse {lines[1]}")
+    with MCPServers({"s": server.connection | {"env": {variable: value}}}) as servers:
+        shown = f"{servers.errors} {caplog.text}"
+    assert "cannot parse ***" in shown
+    assert [line for line in lines[1:3] if line in shown] == []
+
+
+def test_the_password_of_an_inherited_proxy_is_not_shown(raw, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:{SECRET}@proxy.test")
+    with MCPServers(connections(raw("s", last_words=f"proxy refused {SECRET}"))) as servers:
+        assert "proxy refused ***" in str(servers.errors["s"])

@@ -14,16 +14,9 @@ import pytest
 from langchain_toolsearch import MCPServers
 from langchain_toolsearch.mcp.transport import framing
 
-from ...servers import Callbacks, connections, eventually, named, names, reached, run
+from ...servers import Callbacks, connections, eventually, is_gone, named, names, reached, run
 
 RESULT = '"result": {"content": [{"type": "text", "text": "%s"}]}'
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(
@@ -32,11 +25,13 @@ def is_gone(pid):
         ('{"jsonrpc": "2.0", "id": ID, ' + RESULT % r"caf\ud83d" + "}", "caf\ufffd"),
         ('{"jsonrpc": "2.0", "id": ID, ' + RESULT % "café" + "}", "caf\ufffd"),
         ('working\n....{"jsonrpc": "2.0", "id": ID, ' + RESULT % "done" + "}", "done"),
+        ('{ "jsonrpc": "2.0", "id": ID, ' + RESULT % "spaced" + " }", "spaced"),
+        ('\xef\xbb\xbf{\t"jsonrpc": "2.0", "id": ID, ' + RESULT % "marked" + "}\r", "marked"),
         ('{"jsonrpc": "2.0", "id": ID, "result": {"content": [}', "not a valid message"),
         ('{"result": ' + "[" * 999 + "]" * 999 + ', "jsonrpc": "2.0", "id": ID}', "too deeply"),
         ('{"jsonrpc": "2.0", "id": ID, ' + RESULT % ("x" * 2**21) + "}", "over the limit"),
     ],
-    ids=["half a character", "Latin-1", "dots", "no JSON", "deep", "large"],
+    ids=["half a character", "Latin-1", "dots", "a space", "a BOM", "no JSON", "deep", "large"],
 )
 def test_an_odd_answer_is_mended_or_fails_at_once_and_the_session_stays(
     raw, line, read, monkeypatch

@@ -1,1 +1,1 @@
-"""Signing in to a server once, and using and refreshing its tokens from then on."""
+"""OAuth: the `login` flow, and storing and refreshing the tokens that it gets."""

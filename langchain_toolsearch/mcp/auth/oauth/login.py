@@ -1,164 +1,169 @@
-"""Running the SDK's OAuth flow once. Nothing but the `login` command does."""
+"""OAuth's authorization code flow with PKCE. Only the `login` command runs it."""
 
 import asyncio
-import logging
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from mcp.client.auth import OAuthClientProvider
-from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata
-from pydantic import ValidationError
+from mcp.client.auth.oauth2 import PKCEParameters
 
-from ... import sdk
 from ...config import Connection
-from ...faults import ServerError, describe, innermost
-from ..redaction import Secrets
-from .tokens import Issued, Refresh, TokenFile, Tokens
+from ...config.oauth import OAuthSettings
+from ...faults import Fault, ServerError
+from ...http_client import origin_of
+from ...sdk import httpx
+from .callback import Callback, listening
+from .clients import Client, client_for
+from .discovery import Discovered, NoSignIn, ServiceMetadata, discover, require_safe
+from .service import Issued, Service, TokenRequest
+from .tokens import Tokens, TokenStore
 
 PATIENCE = 300.0
-_TIMEOUT = 20.0
+"""The seconds that a person has to sign in."""
 
-
-class App(NamedTuple):
-    """An OAuth client that was registered by hand."""
-
-    id: str
-    secret: str | None
-
-
-class _Memory:
-    """The SDK's storage. The file is written only when the flow has succeeded."""
-
-    def __init__(self, client: Any) -> None:
-        self.client = client
-        self.tokens: Any = None
-
-    async def get_tokens(self) -> Any:
-        return self.tokens
-
-    async def set_tokens(self, tokens: Any) -> None:
-        self.tokens = tokens
-
-    async def get_client_info(self) -> Any:
-        return self.client
-
-    async def set_client_info(self, client: Any) -> None:
-        self.client = client
-
-
-class _Return(ThreadingHTTPServer):
-    """Where the browser is sent back to."""
-
-    def __init__(self, port: int) -> None:
-        super().__init__(("127.0.0.1", port), _Page)
-        self.state: str | None = None
-        self.answer: Future[dict[str, str]] = Future()
-
-
-class _Page(BaseHTTPRequestHandler):
-    server: _Return
-
-    def do_GET(self) -> None:
-        query = dict(parse_qsl(urlsplit(self.path).query))
-        is_ours = self.server.state is not None and query.get("state") == self.server.state
-        self.send_response(200 if is_ours else 404)
-        self.send_header("Content-Type", "text/plain")
-        self.end_headers()
-        if is_ours:
-            self.wfile.write(b"You can close this page, and go back to the terminal.")
-            self.server.state = None
-            self.server.answer.set_result(query)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The request holds the code."""
+_ANY_PORT = "http://127.0.0.1:0/callback"
+_CLIENT_ERRORS = ("invalid_client", "unauthorized_client", "invalid_request")
 
 
 def sign_in(
-    connection: Connection, show: Callable[[str], None], app: App | None, port: int
+    server: str,
+    connection: Connection,
+    settings: OAuthSettings,
+    refusal: ServerError | None,
+    show: Callable[[str], None],
 ) -> None:
-    """`show` takes the person to a URL. Raises `ServerError` if no tokens came of it."""
-    # It logs each failure with a traceback, in which tokens may stand.
-    logging.getLogger("mcp.client.auth").setLevel(logging.CRITICAL)
-    try:
-        back = _Return(port)
-    except OSError as error:
-        raise ValueError(f"Port {port} cannot be used ({error.strerror}). Give another.") from None
-    threading.Thread(target=back.serve_forever, args=(0.05,), daemon=True).start()
-    try:
-        tokens = asyncio.run(_flow(connection, show, app, back))
-    except Exception as error:
-        is_malformed = isinstance(innermost(error), ValidationError) or "input_value" in str(error)
-        cause = "it gave a malformed answer" if is_malformed else describe(error)[:400]
-        if "Registration" in type(error).__name__:
-            cause += ". If it has OAuth, register a client with it and pass --client-id and --port"
-        raise ServerError(Secrets(connection).hide(cause)) from None
-    finally:
-        back.shutdown()
-        back.server_close()
-    file = TokenFile(connection["url"])
-    with file.locked():
-        file.write(tokens)
+    """Sign in and store the tokens. Raises `ServerError` if that fails, and then stores nothing.
+
+    Args:
+        server: The name of the entry.
+        connection: The entry's connection.
+        settings: The entry's OAuth settings.
+        refusal: What became of connecting without a token, unless that worked.
+        show: Takes the person to a URL.
+    """
+    store, service = TokenStore(server, connection["url"]), Service(connection)
+    service.secrets.add({"headers": {"secret": settings.client_secret}})
+    with listening(settings.redirect_uri or _ANY_PORT) as callback:
+        flow = _Flow(service, store, settings, callback, show)
+        try:
+            tokens = asyncio.run(flow.run(connection["url"], refusal))
+        except (Fault, ValueError, httpx.InvalidURL) as error:
+            is_down = refusal and not refusal.status and not flow.has_found_service
+            if refusal and (is_down or isinstance(error, NoSignIn)):
+                raise refusal from None
+            raise ServerError(service.secrets.describe(error)) from None
+    store.save(tokens)
 
 
-async def _flow(
-    connection: Connection, show: Callable[[str], None], app: App | None, back: _Return
-) -> Tokens:
-    async def send_person(url: str) -> None:
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise ServerError("its sign-in page is not a web address")
-        back.state = dict(parse_qsl(urlsplit(url).query))["state"]
-        show(url)
+class _Flow:
+    def __init__(
+        self,
+        service: Service,
+        store: TokenStore,
+        settings: OAuthSettings,
+        callback: Callback,
+        show: Callable[[str], None],
+    ) -> None:
+        self._service, self._store, self._settings = service, store, settings
+        self._callback, self._show = callback, show
+        self.has_found_service = False
 
-    async def await_person() -> Any:
-        with suppress(TimeoutError):
-            answer = await asyncio.wait_for(asyncio.wrap_future(back.answer), PATIENCE)
-            if "code" not in answer:
-                reason = answer.get("error_description") or answer.get("error")
-                raise ServerError(f"the sign-in was refused ({reason})")
-            return sdk.authorization(answer)
-        raise ServerError(f"nobody signed in within {PATIENCE:g} s")
+    async def run(self, url: str, refusal: ServerError | None) -> Tokens:
+        settings, redirect_uri = self._settings, self._callback.redirect_uri
+        challenge = refusal.challenge if refusal else None
+        found = await discover(self._service, url, challenge, settings)
+        self.has_found_service, metadata = True, found.metadata
+        endpoints = (metadata.authorization_endpoint, metadata.token_endpoint)
+        for endpoint in filter(None, (*endpoints, metadata.registration_endpoint)):
+            require_safe(endpoint, url)
+        scopes = self._scopes(found, self._earlier_tokens(metadata))
+        client = await client_for(self._service, metadata, settings, redirect_uri, scopes)
+        resource = {"resource": found.resource} if found.resource else {}
+        pkce = PKCEParameters.generate()
+        query = {
+            "response_type": "code",
+            "client_id": client.id,
+            "redirect_uri": redirect_uri,
+            "state": self._callback.state,
+            "code_challenge": pkce.code_challenge,
+            "code_challenge_method": "S256",
+            "scope": " ".join(scopes),
+            "audience": " ".join(settings.audiences),
+            # OpenID Connect ignores `offline_access` without this.
+            "prompt": "consent" if "offline_access" in scopes else "",
+        }
+        self._show(_with_query(metadata.authorization_endpoint, query | resource))
+        grant = {
+            "grant_type": "authorization_code",
+            "code": await self._code(metadata),
+            "redirect_uri": redirect_uri,
+            "code_verifier": pkce.code_verifier,
+        }
+        issued, request = await self._exchange(client, metadata.token_endpoint, resource, grant)
+        return Tokens.of(issued, request, scopes)
 
-    about: dict[str, Any] = {
-        "client_name": "langchain-toolsearch",
-        "redirect_uris": [f"http://127.0.0.1:{back.server_port}/callback"],
-        "grant_types": ["authorization_code", "refresh_token"],
-        "token_endpoint_auth_method": "client_secret_post" if app and app.secret else "none",
-    }
-    known = app and OAuthClientInformationFull(client_id=app.id, client_secret=app.secret, **about)
-    memory, url = _Memory(known), connection["url"]
-    flow = OAuthClientProvider(url, OAuthClientMetadata(**about), memory, send_person, await_person)
+    def _earlier_tokens(self, metadata: ServiceMetadata) -> Tokens | None:
+        """Return the stored tokens, if this same service issued them."""
+        earlier = None
+        with suppress(Fault):
+            earlier = self._store.file.read()
+        if not earlier or origin_of(earlier.refresh.url) == origin_of(metadata.token_endpoint):
+            return earlier
+        if self._settings.client_secret and not self._settings.token_url:
+            raise Fault(
+                "it now names another sign-in service, which would be sent the client's secret",
+                advice="If you expect that, run `logout` first",
+            )
+        return None
 
-    async def challenge(response: Any) -> None:
-        """The flow starts at a 401, which a server that also serves strangers never sends."""
-        if response.request is request and memory.tokens is None:
-            response.status_code = 401
+    def _scopes(self, found: Discovered, earlier: Tokens | None) -> list[str]:
+        scopes = list(self._settings.scopes) or [
+            *(earlier.scopes if earlier else ()),
+            *found.scopes,
+        ]
+        if not self._settings.scopes_are_a_limit:
+            scopes += self._store.demanded_scopes()
+        # Many services issue a refresh token only for this scope.
+        if "offline_access" in (found.metadata.scopes_supported or ()):
+            scopes.append("offline_access")
+        return list(dict.fromkeys(scopes))
 
-    async def limit(sent: Any) -> None:
-        """The flow's own requests have no timeout."""
-        sent.extensions["timeout"] = sdk.httpx.Timeout(_TIMEOUT).as_dict()
+    async def _code(self, metadata: ServiceMetadata) -> str:
+        """Wait for the browser, and return the authorization code that it brings."""
+        try:
+            answer = await asyncio.wait_for(asyncio.wrap_future(self._callback.answer), PATIENCE)
+        except TimeoutError:
+            raise Fault(f"nobody signed in within {PATIENCE:g} s") from None
+        # By RFC 9207 the issuer is compared exactly, and before anything else is believed.
+        must_match = "iss" in answer or metadata.authorization_response_iss_parameter_supported
+        if must_match and metadata.issuer and answer.get("iss") != metadata.issuer:
+            raise Fault(
+                "the browser's answer does not name the right issuer",
+                said=f"Its iss is {answer.get('iss', 'missing')}, and not {metadata.issuer}",
+            )
+        if "code" not in answer:
+            reason = ": ".join(filter(None, map(answer.get, ("error", "error_description"))))
+            raise Fault("the sign-in was refused", said=reason)
+        return answer["code"]
 
-    hooks = {"request": [limit], "response": [challenge]}
-    async with (
-        asyncio.timeout(PATIENCE + 4 * _TIMEOUT),
-        sdk.httpx.AsyncClient(event_hooks=hooks) as client,
-    ):
-        ping = {"jsonrpc": "2.0", "id": 0, "method": "ping"}
-        request = client.build_request("POST", url, json=ping, headers=connection.get("headers"))
-        await client.send(request, auth=flow)
-    return Tokens.of(Issued(**memory.tokens.model_dump()), _refresh_for(flow.context))
+    async def _exchange(
+        self, client: Client, url: str, form: dict[str, str], grant: dict[str, str]
+    ) -> tuple[Issued, TokenRequest]:
+        """Trade the code for tokens. Returns them with the form of request that worked."""
+        reasons = []
+        for request in client.token_requests(url, form):
+            reply = await self._service.request_tokens(request, **grant)
+            if not reply.is_refusal:
+                return Issued.of(reply), request
+            reasons.append(reply.reason)
+            if reply.status != 401 and reply.fields.get("error") not in _CLIENT_ERRORS:
+                break
+        raise Fault("its sign-in service issued no token", said="; ".join(dict.fromkeys(reasons)))
 
 
-def _refresh_for(context: Any) -> Refresh:
-    """The SDK's own refresh holds up every other request, and forgets its URL at a restart."""
-    metadata, base = context.oauth_metadata, context.get_authorization_base_url(context.server_url)
-    form = {"client_id": context.client_info.client_id}
-    if context.should_include_resource_param(None):
-        form["resource"] = context.get_resource_url()
-    form, headers = context.prepare_token_auth(form, {})
-    url = str(metadata.token_endpoint) if metadata else f"{base}/token"
-    return Refresh(url=url, form=form, headers=headers)
+def _with_query(url: str, query: dict[str, str]) -> str:
+    """Add the values that are not empty, and keep the URL's own, such as a tenant."""
+    parts = urlsplit(url)
+    added = {name: value for name, value in query.items() if value}
+    kept = [pair for pair in parse_qsl(parts.query, keep_blank_values=True) if pair[0] not in added]
+    return parts._replace(query=urlencode([*kept, *added.items()])).geturl()

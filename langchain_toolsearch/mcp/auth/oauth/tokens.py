@@ -1,44 +1,27 @@
-"""One server's tokens, in a file that only its owner can read."""
+"""The tokens of a config file's entry, in a file that only its owner can read."""
 
-import asyncio
 import hashlib
+import json
 import os
-import shlex
+import re
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from filelock import FileLock
 from platformdirs import user_state_path
 from pydantic import BaseModel, ValidationError
 
-from ....errors import ConfigError
-from ...config import HTTP_TRANSPORTS, Connection
-from ...faults import Fault, SignInNeeded
-from ...sdk import httpx
-from ..credentials import KEY, Headers
+from ....sharing import when_free
+from ...faults import Fault
+from ..credentials import Headers
+from .service import TIMEOUT, Issued, TokenRequest
 
-_TIMEOUT = 20.0
 _LONGEST_MARGIN = 30.0
-
-
-class Refresh(BaseModel):
-    """The request for new tokens, but for the refresh token."""
-
-    url: str
-    form: dict[str, str]
-    headers: dict[str, str]
-
-
-class Issued(BaseModel):
-    """An authorization server's answer."""
-
-    access_token: str
-    refresh_token: str | None = None
-    expires_in: float | None = None
+_MOST_DEMANDED_SCOPES = 200
 
 
 class Tokens(BaseModel):
@@ -46,133 +29,128 @@ class Tokens(BaseModel):
     access_token: str
     refresh_token: str | None
     renew_at: float | None
-    refresh: Refresh
+    refresh: TokenRequest
+    scopes: list[str] = []
+    """The scopes that the sign-in asked for."""
+    granted: list[str] = []
+    """The scopes that the service said it granted."""
 
     @classmethod
-    def of(cls, issued: Issued, refresh: Refresh, earlier: str | None = None) -> Self:
+    def of(cls, issued: Issued, refresh: TokenRequest, scopes: Sequence[str]) -> Self:
         life = issued.expires_in
         return cls(
             access_token=issued.access_token,
-            refresh_token=issued.refresh_token or earlier,
+            refresh_token=issued.refresh_token,
             renew_at=time.time() + life - min(life / 10, _LONGEST_MARGIN) if life else None,
             refresh=refresh,
+            scopes=list(scopes),
+            granted=re.findall(r"[^\s,]+", issued.scope) if isinstance(issued.scope, str) else [],
         )
+
+    def refreshed(self, issued: Issued) -> Self:
+        """Return the new tokens. A service that sends no new refresh token keeps the old valid."""
+        new = self.of(issued, self.refresh, self.scopes)
+        new.refresh_token = new.refresh_token or self.refresh_token
+        new.granted = new.granted or self.granted
+        return new
 
     @property
     def headers(self) -> Headers:
         return {"Authorization": f"Bearer {self.access_token}"}
 
+    @property
+    def is_due(self) -> bool:
+        """True if the access token is about to expire."""
+        return self.renew_at is not None and self.renew_at < time.time()
+
 
 class TokenFile:
-    def __init__(self, url: str) -> None:
-        # A URL may hold a secret.
-        name = hashlib.sha256(url.encode(errors="backslashreplace")).hexdigest()
+    def __init__(self, key: str) -> None:
+        # The name is a digest because a URL may hold a secret.
+        name = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
         self.path = user_state_path("langchain-toolsearch") / "tokens" / f"{name}.json"
 
     def read(self) -> Tokens | None:
         try:
-            return Tokens.model_validate_json(self.path.read_bytes())
+            return Tokens.model_validate_json(when_free(self.path.read_bytes))
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except ValidationError:
+            cause = "its stored tokens are damaged, or from a later release"
+            raise Fault(cause, needs_sign_in=True, status=401) from None
 
     def write(self, tokens: Tokens) -> None:
-        """Under `locked`."""
+        """Replace the file in one step. The caller must hold `locked`."""
         handle, draft = tempfile.mkstemp(dir=self.path.parent)
         try:
             with os.fdopen(handle, "w", encoding="utf-8") as file:
                 file.write(tokens.model_dump_json())
                 file.flush()
                 os.fsync(handle)
-            Path(draft).replace(self.path)
+            when_free(lambda: Path(draft).replace(self.path))
         finally:
             Path(draft).unlink(missing_ok=True)
 
-    def remove(self) -> bool:
-        """Whether there were any."""
-        if not self.path.exists():
-            return False
-        with self.locked():
-            self.path.unlink(missing_ok=True)
-        return True
+    def remove(self) -> None:
+        if self.path.exists():
+            with self.locked():
+                when_free(lambda: self.path.unlink(missing_ok=True))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Among processes too, since a refresh token may be good for one use."""
+        """Keep other threads and processes out, since a refresh token may be good for one use."""
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path.parent.chmod(0o700)
-        with FileLock(self.path.with_suffix(".lock"), timeout=3 * _TIMEOUT, mode=0o600):
+        with FileLock(self.path.with_suffix(".lock"), timeout=3 * TIMEOUT, mode=0o600):
             yield
 
 
-class StoredCredentials:
-    """Read for each request, so that `login` and `logout` reach a program that is running."""
+class TokenStore:
+    """What is stored for one entry, which is known by its name and its URL.
 
-    rejections: tuple[int, ...] = (401,)
+    Tokens may also be stored under a URL alone. They serve every entry with that URL until the
+    entry signs in or out. They are not copied, since a refresh would make the other copies invalid.
+    """
 
     def __init__(self, server: str, url: str) -> None:
-        self._file = TokenFile(url)
-        command = f"langchain-toolsearch login FILE {shlex.quote(server)}"
-        self.advice = f"Sign in again with `{command}`, or set the entry's headers"
+        self._own, self._of_url = TokenFile(json.dumps([server, url])), TokenFile(url)
+        self._scopes = self._own.path.with_suffix(".scopes")
+        self._signed_out = self._own.path.with_suffix(".signed-out")
 
-    async def current(self) -> Headers:
-        return await asyncio.to_thread(self._headers, None)
+    @property
+    def uses_tokens_of_url(self) -> bool:
+        has_own_state = self._own.path.exists() or self._signed_out.exists()
+        return not has_own_state and self._of_url.path.exists()
 
-    async def renewed(self, rejected: Headers) -> Headers:
-        # In a thread, where no cancellation can lose a token that has replaced the last.
-        return await asyncio.to_thread(self._headers, rejected)
+    @property
+    def file(self) -> TokenFile:
+        return self._of_url if self.uses_tokens_of_url else self._own
 
-    def _headers(self, rejected: Headers | None) -> Headers:
-        def is_due(tokens: Tokens) -> bool:
-            is_old = tokens.renew_at is not None and tokens.renew_at < time.time()
-            return bool(tokens.refresh_token) and (is_old or tokens.headers == rejected)
+    def save(self, tokens: Tokens) -> None:
+        with self._own.locked():
+            self._own.write(tokens)
 
-        try:
-            if (tokens := self._file.read()) and is_due(tokens):
-                with self._file.locked():
-                    if (tokens := self._file.read()) and is_due(tokens):
-                        tokens = self._refreshed(tokens, must=rejected is not None)
-        except ValidationError:
-            cause = "its stored tokens are damaged, or from a later release"
-            raise SignInNeeded(f"{cause}. {self.advice}") from None
-        except Fault:
-            raise
-        except OSError as error:
-            raise Fault(f"its stored tokens cannot be used ({error})") from None
-        return tokens.headers if tokens else {}
+    def clear(self, others: Iterable["TokenStore"]) -> bool:
+        """Sign this entry out, and none of the others with its URL. Returns False if it was out."""
+        had_tokens = self.file.path.exists()
+        if any(other.uses_tokens_of_url for other in others):
+            self._signed_out.touch()
+        else:
+            self._of_url.remove()
+        self._own.remove()
+        self._scopes.unlink(missing_ok=True)
+        return had_tokens
 
-    def _refreshed(self, tokens: Tokens, *, must: bool) -> Tokens:
-        refresh = tokens.refresh
-        form = refresh.form | {"grant_type": "refresh_token", "refresh_token": tokens.refresh_token}
-        headers = refresh.headers | {"Accept": "application/json"}
-        try:
-            response = httpx.post(refresh.url, data=form, headers=headers, timeout=_TIMEOUT)
-            if response.status_code in (400, 401):
-                # It is kept, since the fault may pass. It is tried again at the next rejection.
-                new = tokens.model_copy(update={"renew_at": None})
-            else:
-                issued = Issued.model_validate_json(response.raise_for_status().content)
-                new = Tokens.of(issued, refresh, tokens.refresh_token)
-        except (httpx.HTTPError, ValidationError) as error:
-            if not must:
-                return tokens
-            cause = f"its sign-in service gave no new token ({type(error).__name__})"
-            raise Fault(f"{cause}. Try again later") from None
-        self._file.write(new)
-        return new
+    def demanded_scopes(self) -> list[str]:
+        """Return the scopes that the server has refused requests for."""
+        return self._scopes.read_text("ascii", "ignore").split() if self._scopes.exists() else []
 
-
-def takes_sign_in(connection: Connection) -> bool:
-    """Whether it is over HTTP, and has no credentials that a token would replace."""
-    has_own = "authorization" in map(str.lower, connection.get("headers") or ())
-    if connection["transport"] not in HTTP_TRANSPORTS or has_own:
-        return False
-    return "@" not in connection["url"].split("/")[2]
-
-
-def with_stored_tokens(connections: Mapping[str, Connection | ConfigError]) -> dict[str, Any]:
-    return {
-        name: {**each, KEY: StoredCredentials(name, each["url"])}
-        if not isinstance(each, ConfigError) and takes_sign_in(each)
-        else each
-        for name, each in connections.items()
-    }
+    def note_demand(self, scopes: Iterable[str]) -> None:
+        """Remember scopes for the next sign-in."""
+        known = self.demanded_scopes()
+        if new := [s for s in scopes if s not in known][
+            : max(_MOST_DEMANDED_SCOPES - len(known), 0)
+        ]:
+            self._scopes.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._scopes.open("a", encoding="ascii") as file:
+                print(*new, file=file)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from langchain_toolsearch.errors import ConfigError
-from langchain_toolsearch.mcp.config import check_connection, is_config, read_config
+from langchain_toolsearch.mcp.config import SSE_FALLBACK, check_connection, is_config, read_config
 
 EDITED_BY_HAND = r"""
 // VS Code
@@ -124,6 +124,7 @@ def test_a_codex_file_is_read_as_codex_reads_it(project, write, monkeypatch, cap
         "web": {
             "transport": "streamable_http",
             "url": "https://x.test/sse",
+            SSE_FALLBACK: True,
             "headers": {"Region": "eu", "Team": "o", "Authorization": 'Bearer k"\\'},
             "start_timeout": 4,
         },
@@ -195,28 +196,19 @@ def test_a_tilde_for_another_machine_is_left_alone(read):
 
 
 @pytest.mark.parametrize(
-    ("file", "entry", "transport"),
+    ("entry", "transport"),
     [
-        ("mcp.json", {"url": "http://x.test/a"}, "streamable_http"),
-        ("mcp.json", {"url": "http://x.test/sse/?a=1"}, "sse"),
-        ("mcp.json", {"url": "http://x.test/", "transport": "sse"}, "sse"),
-        ("mcp.json", {"url": "wss://x.test/"}, "websocket"),
-        (
-            "mcp.json",
-            {"serverUrl": "http://x.test/sse", "type": "streamable-http"},
-            "streamable_http",
-        ),
-        ("mcp.json", {"command": "x", "type": "STDIO"}, "stdio"),
-        ("mcp.json", {"httpUrl": "http://x.test/sse"}, "streamable_http"),
-        (GEMINI, {"url": "http://x.test/a"}, "sse"),
-        (GEMINI, {"url": "http://x.test/mcp"}, "streamable_http"),
-        (GEMINI, {"url": "http://x.test/a", "type": "http"}, "streamable_http"),
-        (CLINE, {"url": "http://x.test/a"}, "sse"),
-        (CLINE, {"url": "http://x.test/a", "transportType": "http"}, "streamable_http"),
+        ({"url": "http://x.test/", "transport": "sse"}, "sse"),
+        ({"url": "wss://x.test/"}, "websocket"),
+        ({"serverUrl": "http://x.test/sse", "type": "streamable-http"}, "streamable_http"),
+        ({"command": "x", "type": "STDIO"}, "stdio"),
+        ({"httpUrl": "http://x.test/sse"}, "streamable_http"),
+        ({"url": "http://x.test/a", "transportType": "http"}, "streamable_http"),
     ],
 )
-def test_the_transport_is_stated_or_inferred(read, file, entry, transport):
-    assert read(entry, file)["transport"] == transport
+def test_a_transport_that_is_stated_or_evident_is_the_only_one(read, entry, transport):
+    assert read(entry)["transport"] == transport
+    assert SSE_FALLBACK not in read(entry)
 
 
 @pytest.mark.parametrize(
@@ -298,7 +290,7 @@ def test_claudes_project_settings_limit_its_servers(write):
 def test_geminis_other_settings_limit_its_servers(read, write):
     tools = {"exclude": ["a", "s__b", "mcp_s_c", "run_shell_command(rm)"]}
     assert limits(read(X, GEMINI, tools=tools)) == (None, ["a", "b", "c"])
-    assert read({"url": "http://x.test"}, GEMINI, tools={"sandbox": True})["transport"] == "sse"
+    assert read({"url": "http://x.test"}, GEMINI, tools={"sandbox": True})["url"] == "http://x.test"
     write(".gemini/mcp-server-enablement.json", {"s": {"enabled": False}})
     assert read(X, GEMINI) is None
 
