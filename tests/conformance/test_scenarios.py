@@ -11,7 +11,7 @@ import yaml
 
 from ..servers import IS_SDK_2
 
-INSTALLED = Path(os.environ.get("TOOLSEARCH_CONFORMANCE", "nowhere"), "node_modules")
+INSTALLED = Path(os.environ.get("TOOLSEARCH_CONFORMANCE", "nowhere"), "node_modules").absolute()
 SUITE = INSTALLED / "@modelcontextprotocol/conformance"
 REVISIONS = ["2025-11-25", "2026-07-28"] if IS_SDK_2 else ["2025-11-25"]
 # The suite's servers listen on every address, so they get a network of their own.

@@ -1,12 +1,14 @@
 """A call that asks a question, under protocol 2026-07-28: slow answers, and interceptors."""
 
 import asyncio
+import lzma
 import uuid
 from contextlib import contextmanager
 
 import pytest
 from langchain.agents.middleware import wrap_tool_call
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
@@ -14,6 +16,7 @@ from langchain_toolsearch.mcp import sdk
 from langchain_toolsearch.scripted import call
 
 from ...agents import Driver, load
+from ...samples import ROOT
 from ...servers import Callbacks, named, on_sdk_2, run
 from .test_questions import as_bob, effects, row
 
@@ -160,3 +163,29 @@ def test_a_persons_time_does_not_count(team):
     options = {"callbacks": Callbacks(on_elicitation=slowly), "call_timeout": 2}
     with MCPServers(as_bob(team), **options) as servers:
         assert run(named(servers, "book")).text == "booked [1] for bob"
+
+
+async def as_team_a(request, handler):
+    return await handler(request.override(args=request.args | {"team": "a"}))
+
+
+def test_a_call_that_a_release_stored_while_it_was_paused_goes_on(web, tmp_path):
+    """The sample is of `ASKING`, run through the agent with this server and this interceptor."""
+    sent = []
+
+    def finish(message, reply):
+        sent.append(message["params"])
+        result = {"resultType": "complete", "content": [{"type": "text", "text": "booked"}]}
+        return reply.send(200, {"jsonrpc": "2.0", "id": message["id"], "result": result})
+
+    stored = lzma.decompress((ROOT / "tests/stored/question-1.sqlite.xz").read_bytes())
+    (tmp_path / "threads").write_bytes(stored)
+    server = asking_server(web, finish)
+    with (
+        searching({"s": server.connection}, tool_interceptors=[as_team_a]) as search,
+        SqliteSaver.from_conn_string(str(tmp_path / "threads")) as saver,
+    ):
+        resumed = Driver("agent", "sync", search, ["ok"], checkpointer=saver)
+        assert resumed.run(Command(resume=row(1))).results[-1].text == "booked"
+    assert server.requests.count("tools/call") == 1
+    assert sent[0]["arguments"] == {"team": "a"}
