@@ -7,6 +7,9 @@ import sys
 import pytest
 
 from .samples import ROOT
+from .servers import on_posix
+
+pytestmark = on_posix
 
 START = """
 import json, os, signal, sys, threading, traceback

@@ -26,16 +26,15 @@ class LoopThread:
     """An event loop that runs in its own thread, and takes work from any other thread."""
 
     def __init__(self) -> None:
-        if sys.platform == "win32":
-            # Jupyter and psycopg make the default a selector loop, which cannot run subprocesses.
-            self._loop = asyncio.ProactorEventLoop()
-        else:
-            self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._stopped = False
         self._process = os.getpid()
         self._lock = threading.Lock()
-        threading.Thread(target=self._run, name=THREAD_NAME, daemon=True).start()
+        # The thread makes the loop. On Windows that is a blocking call, which `langgraph dev`
+        # forbids on the application's loop.
+        made: Future[asyncio.AbstractEventLoop] = Future()
+        threading.Thread(target=self._run, args=[made], name=THREAD_NAME, daemon=True).start()
+        self._loop = made.result()
 
     @property
     def is_inherited(self) -> bool:
@@ -64,14 +63,26 @@ class LoopThread:
             self._stopped = True
         self._loop.call_soon_threadsafe(self._stopping.set)
 
-    def _run(self) -> None:
+    def _run(self, made: Future[asyncio.AbstractEventLoop]) -> None:
         async def until_stopped() -> None:
             await self._stopping.wait()
             if running := asyncio.all_tasks() - {asyncio.current_task()}:
                 await asyncio.wait(running, timeout=10)
 
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        try:
+            made.set_result(_new_loop())
+        except Exception as error:
+            made.set_exception(error)
+            return
+        with asyncio.Runner(loop_factory=made.result) as runner:
             runner.run(until_stopped())
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        # Jupyter and psycopg make the default a selector loop, which cannot run subprocesses.
+        return asyncio.ProactorEventLoop()
+    return asyncio.new_event_loop()
 
 
 class UserLoop:

@@ -112,4 +112,6 @@ def test_bad_input_gets_one_line(tools, arguments, cause):
 
 def test_a_model_that_cannot_load_gets_one_line(tools, tmp_path):
     done = command("search", tools, "a", LANGCHAIN_TOOLSEARCH_MODEL=str(tmp_path))
-    assert done.returncode == 4 and len(done.stderr.splitlines()) == 1
+    # Under Wine, onnxruntime adds a line about the graphics card that it cannot find.
+    ours = [line for line in done.stderr.splitlines() if "DXGI" not in line]
+    assert done.returncode == 4 and len(ours) == 1

@@ -9,7 +9,6 @@ from contextlib import AsyncExitStack, contextmanager
 from functools import partial
 
 import mcp
-import psutil
 import pytest
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
@@ -25,6 +24,7 @@ from ..servers import (
     free_port,
     from_a_registry,
     is_listening,
+    kill_with_children,
     named,
     names,
 )
@@ -72,8 +72,7 @@ def everything(transport, folder):
             path = "sse" if is_sse else "mcp"
             yield {"transport": transport, "url": f"http://127.0.0.1:{port}/{path}"}
         finally:
-            for each in [*psutil.Process(process.pid).children(True), process]:
-                each.kill()
+            kill_with_children(process)
 
 
 SERVERS = [

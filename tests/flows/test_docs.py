@@ -29,7 +29,7 @@ if pending := eval(code, {"__name__": "__main__"}):
 def examples(page):
     """But for those that need the other MCP SDK."""
     other = "from langchain_mcp_adapters" if IS_SDK_2 else "from langchain.mcp"
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     return "\n".join(block for block in blocks if other not in block)
 
 
@@ -49,27 +49,27 @@ def test_the_examples_run(page, tmp_path):
     with Loopback("openai", itertools.repeat("A scripted reply.")) as api:
         settings = {"OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": "none"}
         done = subprocess.run(
-            [sys.executable, "-c", RUNNER],
+            [sys.executable, "-X", "utf8", "-c", RUNNER],
             input=examples(page),
             env=os.environ | settings | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"},
             cwd=tmp_path,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
         )
     assert done.returncode == 0 and "will be retried" not in done.stderr, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         file = page.parent / target if target else page
         assert file.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_has_every_public_name():
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
     for name in dir(langchain_toolsearch):
         assert getattr(langchain_toolsearch, name) and f"`{name}" in reference

@@ -3,6 +3,7 @@ import pytest
 from nbclient import NotebookClient
 
 from ..samples import ROOT
+from ..servers import IS_SDK_2
 
 FOLDER = ROOT / "notebooks"
 EXPECTED = {
@@ -21,6 +22,8 @@ def printed(notebook):
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.ipynb")), ids=lambda file: file.stem)
 def test_a_notebook_is_committed_with_its_outputs_and_runs(file, monkeypatch):
+    if IS_SDK_2 and file.stem == "3_mcp_servers":
+        pytest.skip("needs mcp 1 and the adapters")
     # A kernel that sees this gives stderr no file descriptor, which the plain adapters need.
     monkeypatch.delenv("PYTEST_CURRENT_TEST")
     notebook = nbformat.read(file, as_version=4)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -26,6 +27,7 @@ from ..servers import (
 FAST = [*WITH_FASTMCP, str(HERE / "fast.py")]
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_the_reference_servers_list_and_answer(tmp_path):
     subprocess.run(["git", "init", "-q", tmp_path], check=True)
     (tmp_path / "note.txt").write_text("tulips")

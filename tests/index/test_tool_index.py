@@ -10,6 +10,7 @@ import pytest
 from langchain_toolsearch import IndexUnavailableError, Strategy, ToolIndex, origin
 
 from ..samples import Stalling, Watched, everyday, found, make
+from ..servers import on_posix
 
 STRATEGIES = ["hybrid", "vector", "keyword", "regex"]
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
@@ -205,6 +206,7 @@ def test_a_strategy_that_fails_to_update_leaves_the_index_as_it_was():
     assert found(index, "?") == ["a", "b", "c"]
 
 
+@on_posix
 def test_ctrl_c_in_the_middle_of_a_change_lets_it_finish(ctrl_c):
     def press():
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -85,7 +86,8 @@ def running_servers():
         try:
             if any(str(HERE) in part for part in child.cmdline()):
                 found.append(child)
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, psutil.AccessDenied):
+            # Windows denies access to a process that is ending.
             continue
     return found
 
@@ -178,9 +180,14 @@ class Served:
         return self
 
     def __exit__(self, *exception):
-        for process in [*psutil.Process(self._process.pid).children(True), self._process]:
-            process.kill()
-        self._process.wait()
+        kill_with_children(self._process)
+
+
+def kill_with_children(process):
+    for each in [*psutil.Process(process.pid).children(True), process]:
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
 
 
 def connections(*servers):

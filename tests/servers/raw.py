@@ -76,6 +76,7 @@ def answer(method, params):
 
 
 def main():
+    sys.stdin.reconfigure(encoding="utf-8")
     threading.Thread(target=announce, daemon=True).start()
     spec = read_spec()
     note("launches", {"arguments": sys.argv[2:], "environment": dict(os.environ)})

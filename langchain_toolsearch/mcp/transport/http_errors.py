@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..faults import Challenge, Fault, Refusal
 from ..http_client import as_words, json_object, read_text
+from .framing import decode_safely
 
 _ADVICE = {
     401: "The server wants credentials, or other ones. Set the connection's headers or auth",
@@ -31,7 +32,7 @@ class HttpError(NamedTuple):
 
 async def read_error(response: Any) -> HttpError:
     """Read and close a response whose status is 400 or above."""
-    status, text = response.status_code, await read_text(response)
+    status, text = response.status_code, decode_safely((await read_text(response)).encode())
     body = json_object(text)
     header = response.headers.get("www-authenticate", "")
     asked = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(header)}

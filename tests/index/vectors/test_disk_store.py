@@ -9,6 +9,7 @@ import pytest
 from langchain_toolsearch import IndexUnavailableError, ToolIndex
 
 from ...samples import ROOT, Watched, everyday, found, written
+from ...servers import IS_WINDOWS, on_posix
 
 QUERY = "mail my boss"
 WRITER = """
@@ -114,7 +115,7 @@ ToolIndex(written("old", 19) + written("new", 2), path=path)
 
 @pytest.mark.parametrize(("move", "is_kept"), [(1, False), (2, True), (4, True)])
 def test_a_kill_while_files_are_moved_leaves_the_index_as_before_or_as_after(large, move, is_kept):
-    assert in_a_process(KILLED, large, move).returncode == -9
+    assert in_a_process(KILLED, large, move).returncode == (9 if IS_WINDOWS else -9)
     assert_whole(large, written("new", 2) if is_kept else ())
 
 
@@ -130,6 +131,7 @@ except IndexUnavailableError as error:
 """
 
 
+@on_posix
 @pytest.mark.parametrize("room", [1_000, 1_500_000])
 def test_a_write_that_does_not_fit_is_an_error_and_harms_nothing(large, room):
     largest = max(file.stat().st_size for file in large.rglob("*"))
@@ -153,6 +155,7 @@ index.add([make("new")])
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's setpriv")
 def test_a_folder_that_cannot_be_written_opens_and_refuses_new_vectors(tmp_path):
     ToolIndex(everyday(), path=tmp_path)
     for each in [*tmp_path.rglob("*"), tmp_path]:

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
@@ -19,7 +21,7 @@ def test_the_model_loads_from_a_folder(tmp_path, monkeypatch):
     expected = LocalEmbeddings().embed_query("hello")
     (tmp_path / "onnx").mkdir()
     for file in ("tokenizer.json", "onnx/model_quantized.onnx"):
-        (tmp_path / file).symlink_to(hf_hub_download(DEFAULT_MODEL, file, local_files_only=True))
+        shutil.copy(hf_hub_download(DEFAULT_MODEL, file, local_files_only=True), tmp_path / file)
     monkeypatch.setenv(MODEL_VARIABLE, str(tmp_path))
     model = LocalEmbeddings()
     assert model.model == str(tmp_path) and model.embed_query("hello") == expected

@@ -65,7 +65,7 @@ def write(project):
     def write(name, content):
         file = project / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(content if isinstance(content, str) else json.dumps(content))
+        file.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
         return file
 
     return write

@@ -33,6 +33,10 @@ FAULTS = {
         lambda m, reply: reply.send(200, answer(m, error=CLOSED)),
         "refused the call: Connection closed",
     ),
+    "half a character in an error": (
+        lambda m, reply: reply.send(422, answer(m, error={"code": 1, "message": "caf\ud83d"})),
+        "caf\ufffd",
+    ),
     "a hang-up": (lambda m, reply: True, "may or may not"),
     "a cut stream": (lambda m, reply: reply.send(200, b'data: {"jsonrpc":', EVENTS), "s'"),
     "a cut body": (lambda m, reply: reply.send(200, b"{", Content_Length="99"), "s'"),

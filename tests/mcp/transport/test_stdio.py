@@ -14,7 +14,17 @@ import pytest
 from langchain_toolsearch import MCPServers
 from langchain_toolsearch.mcp.transport import framing
 
-from ...servers import Callbacks, connections, eventually, is_gone, named, names, reached, run
+from ...servers import (
+    Callbacks,
+    connections,
+    eventually,
+    is_gone,
+    named,
+    names,
+    on_posix,
+    reached,
+    run,
+)
 
 RESULT = '"result": {"content": [{"type": "text", "text": "%s"}]}'
 
@@ -68,6 +78,7 @@ async def test_a_server_is_told_of_a_cancelled_call(raw):
         await asyncio.to_thread(eventually, lambda: "notifications/cancelled" in server.methods)
 
 
+@on_posix
 def test_ctrl_c_ends_a_sync_call_while_the_server_still_works(sdk, ctrl_c):
     def press():
         eventually(lambda: server.stalls)
@@ -105,15 +116,16 @@ def test_an_old_server_that_exits_on_an_unknown_request_still_works(raw):
 def test_no_helper_process_is_left(raw, ending):
     server = raw("s", ["t"], helper=True, call_delay=600 if ending == "crash" else 0)
     with MCPServers(connections(server)) as servers, ThreadPoolExecutor() as pool:
-        [helper] = psutil.Process(server.pid).children()
+        helpers = [each.pid for each in psutil.Process(server.pid).children()]
+        assert helpers
         if ending == "crash":
             calling = pool.submit(run, servers.tools[0])
             eventually(lambda: server.calls)
             server.set(["t"])
             server.kill()
             assert "lost during the call" in calling.result().text
-            eventually(lambda: is_gone(helper.pid))
-    eventually(lambda: is_gone(helper.pid))
+            eventually(lambda: all(map(is_gone, helpers)))
+    eventually(lambda: all(map(is_gone, helpers)))
 
 
 def test_a_launchers_child_serves_and_is_not_left(raw):
