@@ -1,6 +1,7 @@
 """An MCP tool as a LangChain tool that works from sync and async code."""
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import Future
@@ -61,6 +62,11 @@ class MCPTool(StructuredTool):
         # LangChain's own inspects two signatures on each call, which takes a fifth of a quick one.
         assert self.coroutine
         return await self.coroutine(*args, **kwargs)
+
+
+# LangChain also reads this method's signature and type hints on each call. That is now quick.
+vars(MCPTool._arun)["__signature__"] = inspect.signature(MCPTool._arun)
+MCPTool._arun.__annotations__ = {}
 
 
 def make_tool(

@@ -35,7 +35,7 @@ def examples(page):
 
 def uvx_with_our_settings(folder):
     """A server gets none of the variables that uv may need here to reach its packages."""
-    needed = [f"{k}={v}" for k, v in os.environ.items() if re.match(r"UV_", k)]
+    needed = [f"{k}={v}" for k, v in os.environ.items() if re.match(r"UV_|SSL_CERT|\w+_PROXY", k)]
     script = folder / "uvx"
     script.write_text(f'#!/bin/sh\nexec env {shlex.join([*needed, shutil.which("uvx")])} "$@"\n')
     script.chmod(0o700)

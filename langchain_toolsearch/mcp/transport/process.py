@@ -50,7 +50,7 @@ if sys.platform == "win32":
     ) -> AsyncIterator[asyncio.SubprocessTransport]:
         """Start a process. It and all its descendants end with the block, or with this process."""
         loop = asyncio.get_running_loop()
-        if (program := find_program(words[0], env)) is None:
+        if (program := await asyncio.to_thread(find_program, words[0], env)) is None:
             raise FileNotFoundError(f"there is no program {words[0]!r}")
         # It starts suspended, so that it can start nothing before it is in the job.
         flags = subprocess.CREATE_NO_WINDOW | win32con.CREATE_SUSPENDED
