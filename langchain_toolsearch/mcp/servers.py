@@ -169,6 +169,8 @@ class BaseMCPServers:
             self._names.pop(name, None)
             if self._refused.pop(name, None):
                 self._sync.give_up(name)
+                # Later servers' tools no longer have to make way for its names.
+                await asyncio.to_thread(self._sync.withdraw)
                 return
             if name not in self._connections:
                 raise ValueError(f"There is no server {name!r}. There are: {[*self._connections]}.")

@@ -29,8 +29,8 @@ _MIN_GAP = 0.05
 _MAX_GAP = 2.0
 # A `ttlMs` of 0 is the SDKs' default, so it must not cost a listing for each step of a run.
 _SHORTEST_LIFETIME = 1.0
-LONGEST_RENEWAL = 3.0
-"""The seconds that a search or a call waits for an expired tool list to be fetched again."""
+# A search or a call waits this long for an expired tool list to be fetched again.
+_LONGEST_RENEWAL = 3.0
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Server:
         async def renew() -> None:
             try:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.refresh(), LONGEST_RENEWAL)
+                    await asyncio.wait_for(self.refresh(), _LONGEST_RENEWAL)
             finally:
                 self._renewal = None
 

@@ -155,4 +155,5 @@ def test_searches_stop_calling_a_refused_server_down_once_it_is_gone(raw, ending
         if ending == "remove":
             asyncio.run(servers.remove("crm"))
             assert "down" not in reply()
+            assert index.get("notes").description == "The tool notes."
     assert "down" not in reply()

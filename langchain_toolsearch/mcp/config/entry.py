@@ -35,7 +35,7 @@ _TIMEOUTS = (
 )
 # In their arguments, `~` is the home on the other side.
 _REMOTE_SHELLS = ("ssh", "wsl")
-_NO_VALUE = re.compile(r"(?i)|bearer|basic|token")
+_SCHEMES = ("bearer", "basic", "token")
 
 
 @dataclass
@@ -134,8 +134,7 @@ class Entry:
                 )
             headers = {k: v for k, v in headers.items() if k.lower() != "authorization"}
             headers["Authorization"] = f"Bearer {token}"
-        # An unset variable with an empty default leaves a header that carries nothing.
-        headers = {k: v.strip() for k, v in headers.items() if not _NO_VALUE.fullmatch(v.strip())}
+        headers = {k: v.strip() for k, v in headers.items() if not _is_blank(k, v)}
         return {"url": url} | ({"headers": headers} if headers else {}) | self._oauth()
 
     def _oauth(self) -> dict[str, Any]:
@@ -184,3 +183,9 @@ class Entry:
             ):
                 self.warn(f'{name} in "{key}" is sent as written. For a variable, write ${{NAME}}')
         return {name: self.variables.expand(value, key) for name, value in given.items()}
+
+
+def _is_blank(header: str, value: str) -> bool:
+    """True if a header carries nothing, as when its variable is unset and has an empty default."""
+    text = value.strip().lower()
+    return not text or (header.lower() == "authorization" and text in _SCHEMES)

@@ -411,3 +411,8 @@ def test_definitions_and_configs_are_told_apart(document, expected):
 def test_a_connection_in_code_is_refused_if_a_limit_would_not_hold(keys, message):
     with pytest.raises(ConfigError, match=f"Server 's'.*{message}"):
         check_connection("s", {"transport": "stdio", **X, **keys})
+
+
+def test_only_headers_that_carry_nothing_are_left_out(read):
+    headers = {"Authorization": "Bearer ${UNSET:-}", "X-Key": "${UNSET:-}", "X-Mode": "basic"}
+    assert read({"url": "http://x.test", "headers": headers})["headers"] == {"X-Mode": "basic"}
