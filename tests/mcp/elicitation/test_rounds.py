@@ -157,7 +157,7 @@ def test_a_user_whose_token_expired_meanwhile_is_told_so_too(drive, team):
 
 def test_a_persons_time_does_not_count(team):
     async def slowly(*_):
-        await asyncio.sleep(3)
+        await asyncio.sleep(5)
         return sdk.types.ElicitResult(action="accept", content={"row": 1})
 
     options = {"callbacks": Callbacks(on_elicitation=slowly), "call_timeout": 2}
