@@ -65,20 +65,24 @@ async def call_cost(folder):
 
 
 class Flaky(WebServer):
-    """Fails one request in twenty, of any kind, and notes which calls it failed."""
+    """Fails one request in twenty, of any kind, and notes which calls it got and failed."""
 
     def __init__(self, label, failed):
         self._shuffle, self._failed = random.Random(label), failed
+        self.marks = []
         super().__init__(label, NAMES[:6], self._fail)
 
     def set(self, tools):
         self.tools = tools
 
     def _fail(self, message, reply):
+        is_call = message.get("method") == "tools/call"
+        if is_call:
+            self.marks.append(mark := message["params"]["arguments"]["mark"])
         if self._shuffle.random() >= 1 / 20:
             return False
-        if message.get("method") == "tools/call":
-            self._failed.add(message["params"]["arguments"]["mark"])
+        if is_call:
+            self._failed.add(mark)
         # The last is a hang-up.
         status = self._shuffle.choice([403, 413, 429, 500, 502, None])
         return reply.send(status) if status else True
@@ -128,7 +132,13 @@ def soak(folder):
     raws = [RawServer(folder, f"server{n}", NAMES[:6]) for n in range(PROCESSES)]
     failed = set()
     webs = [Flaky(f"web{n}", failed) for n in range(WEB_SERVERS)]
-    faults = ["duplicate names", "wrong calls", "hung calls", "lost to another's fault"]
+    faults = [
+        "duplicate names",
+        "wrong calls",
+        "doubled calls",
+        "hung calls",
+        "lost to another's fault",
+    ]
     tally, memory = Counter(dict.fromkeys(faults, 0)), []
     with (
         MCPServers(connections(*raws, *webs), index=index) as servers,
@@ -172,6 +182,9 @@ def soak(folder):
             tally.update(thread.result())
     for server in webs:
         server.stop()
+    marks = [mark for server in webs for mark in server.marks]
+    marks += [made["args"]["mark"] for server in raws for made in server.calls]
+    tally["doubled calls"] = len(marks) - len(set(marks))
     tally["leftover processes"] = len(running_servers())
     title = f"Soak: mcp {version('mcp')}, {THREADS} threads, {CHANGES:,} changes, {KILLS} kills"
     table(title, [*tally, "MB after each fifth"], [[*tally.values(), tuple(memory)]])
