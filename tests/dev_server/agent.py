@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from langchain_toolsearch import MCPServers, ToolIndex, ToolIndexMiddleware, create_search_agent
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-server = [str(Path(__file__).parent.parent / "servers" / "sdk.py"), "stdio", "0", "unused"]
+server = [str(Path(__file__).parent.parent / "servers" / "sdk.py"), "stdio", "0", "unused", "/"]
 index = ToolIndex()
 connection = {"transport": "stdio", "command": sys.executable, "args": server}
 servers = MCPServers({"s": connection}, index=index).__enter__()
