@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from .agent.middleware.deep import DeepToolIndexMiddleware as DeepToolIndexMiddleware
     from .agent.middleware.hooks import ToolIndexMiddleware as ToolIndexMiddleware
     from .agent.model_node import SearchModelNode as SearchModelNode
-    from .agent.node import ToolSearchNode as ToolSearchNode
-    from .agent.searchable import ToolSearch as ToolSearch
     from .agent.state import LoadedTools as LoadedTools
     from .agent.state import SearchState as SearchState
+    from .agent.tool_node import ToolSearchNode as ToolSearchNode
+    from .agent.tool_search import ToolSearch as ToolSearch
     from .errors import ConfigError as ConfigError
     from .errors import IndexUnavailableError as IndexUnavailableError
     from .errors import QueryError as QueryError
@@ -53,8 +53,8 @@ _MODULES = {
     "Strategy": "index.strategies.base",
     "ToolIndex": "index.tool_index",
     "ToolIndexMiddleware": "agent.middleware.hooks",
-    "ToolSearch": "agent.searchable",
-    "ToolSearchNode": "agent.node",
+    "ToolSearch": "agent.tool_search",
+    "ToolSearchNode": "agent.tool_node",
     "create_search_agent": "agent.graph",
     "estimate_tokens": "tools.tokens",
     "evaluate": "evaluation",

@@ -1,6 +1,6 @@
 """`MCPServers` as users get it: the MCP layer, joined to LangGraph's interrupts."""
 
-from .agent.paused_work import can_pause, resumable
+from .agent.internals.paused_work import can_pause, resumable
 from .mcp.elicitation.pausing import Pausing
 from .mcp.servers import BaseMCPServers
 

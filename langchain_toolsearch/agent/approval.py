@@ -15,10 +15,10 @@ from langgraph.types import interrupt
 from pydantic import Field, create_model
 from typing_extensions import TypedDict
 
+from ..search import prompts
+from ..search.calls import Call
 from ..waiting import in_thread
-from . import prompts
-from .calls import Call
-from .checkpointed import first_task
+from .internals.checkpointed import first_task
 
 _DECISIONS = ["approve", "edit", "reject", "respond"]
 

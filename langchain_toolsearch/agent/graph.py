@@ -10,12 +10,13 @@ from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from .calls import last_ai_message, returns_directly
+from ..search.calls import last_ai_message, returns_directly
+from ..search.loaded_state import KEY, field_of
+from ..search.thread import ThreadTools
 from .model_node import Model, Prompt, SearchModelNode
-from .node import ToolSearchNode
-from .searchable import Searchable, as_search
-from .state import KEY, SearchState, field_of
-from .thread_tools import ThreadTools
+from .state import SearchState, read_loaded
+from .tool_node import ToolSearchNode
+from .tool_search import Searchable, as_search
 
 
 def create_search_agent(
@@ -46,7 +47,10 @@ def create_search_agent(
 
     def after_tools(state: Any) -> str:
         messages = field_of(state, "messages")
-        message, tools = last_ai_message(messages), ThreadTools(tool_search, state, get_runtime())
+        message, tools = (
+            last_ai_message(messages),
+            ThreadTools(tool_search, read_loaded(state), get_runtime()),
+        )
         calls = tools.resolve(tools.unwrap(message.tool_calls if message else []))
         return END if returns_directly(calls, messages) else "model"
 

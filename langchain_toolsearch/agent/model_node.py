@@ -10,12 +10,12 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, conver
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import get_runtime
 
-from .loading.choice import target_of
-from .nesting import carrying
-from .request import aprepared, kept, rendered, with_prefetch
-from .searchable import Searchable, as_search
-from .state import KEY, field_of
-from .thread_tools import ThreadTools
+from ..search.loaded_state import KEY, field_of
+from ..search.thread import ThreadTools
+from .clients import NAMED, target_of
+from .model_call import aprepared, kept, with_prefetch
+from .nesting import carrying, loaded_by_this_agent, this_node
+from .tool_search import Searchable, as_search
 
 Model = BaseChatModel | Runnable[Any, Any] | Callable[[Any, Any], Any]
 Prompt = str | SystemMessage | Callable[[Any, Any], Any] | None
@@ -74,10 +74,12 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
     ) -> tuple[Runnable[Any, Any], list[AnyMessage], Callable[[AIMessage], dict[str, Any]]]:
         """The bound model, its messages, and what makes a state update of its reply."""
         messages = self._messages(state)
-        tools = ThreadTools.for_request(self.search, state, messages, get_runtime())
+        tools = ThreadTools(
+            self.search, loaded_by_this_agent(self.search, state, messages), get_runtime()
+        )
         tools = with_prefetch(tools, messages)
-        target = target_of(_checked(model), self.search.chosen_way)
-        rendering = rendered(tools.offer(), messages, target)
+        target = target_of(_checked(model), NAMED[self.search.loading])
+        rendering = target.render(tools.offer(), messages, this_node())
         system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
 
         def finish(reply: AIMessage) -> dict[str, Any]:

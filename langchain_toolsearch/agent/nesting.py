@@ -12,8 +12,9 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import ensure_config
 
 from ..index.tool_index import ToolIndex
-from .options import Options
-from .state import FORMAT, last_turn, merge_loaded, own_part, read_loaded
+from ..search.loaded_state import FORMAT, last_turn, merge_loaded, own_part
+from ..search.options import Options
+from .state import read_loaded
 
 CARRIED = "toolsearch_loaded"
 """The key in a message's `response_metadata`."""

@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from ..agent.graph import create_search_agent
-from ..agent.searchable import ToolSearch
+from ..agent.tool_search import ToolSearch
 from ..index.tool_index import ToolIndex
 from .asking import answer_to, ask
 from .models import load_model, without_keys

@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.messages import ToolCall
 
 from ..agent.graph import create_search_agent
-from ..agent.searchable import ToolSearch
+from ..agent.tool_search import ToolSearch
 from ..index.tool_index import ToolIndex
 from ..mcp_servers import MCPServers
 from ..scripted import Request, ScriptedModel, call

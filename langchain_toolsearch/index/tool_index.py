@@ -415,3 +415,11 @@ class ToolIndex:
         if added or removed:
             self.strategy.prepare(added)
         uninterrupted(swap)
+
+
+IndexCore = ToolIndex
+
+
+def core_of(index: ToolIndex) -> IndexCore:
+    """Return the part of an index that the other layers of this package use."""
+    return index

@@ -7,8 +7,8 @@ from langgraph.managed import RemainingSteps
 from langgraph_supervisor import create_supervisor
 
 from langchain_toolsearch import SearchState, create_search_agent
-from langchain_toolsearch.agent.state import merge_loaded
 from langchain_toolsearch.scripted import ScriptedModel, call
+from langchain_toolsearch.search.loaded_state import merge_loaded
 
 from ..agents import BUILDERS, SEEING, Driver, by_keyword, load
 from ..samples import make

@@ -4,11 +4,12 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage, SystemMessage
 
+from ...search.offer import thawed
 from ...tools.schemas import portable
-from .growing import Definitions, Growing, thawed
+from .append_only import AppendOnlyMode, Definitions
 
 
-class AnthropicInline(Growing):
+class AnthropicInline(AppendOnlyMode):
     name = "anthropic"
     removes = True
 

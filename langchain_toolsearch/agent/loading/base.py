@@ -7,17 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 
-from ...tools.binding import Binding
-from .. import prompts
-
-
-class Offer(NamedTuple):
-    """The tools that the model may call now."""
-
-    search: BaseTool
-    standing: Sequence[BaseTool]
-    """Those that need no search."""
-    loaded: Sequence[BaseTool]
+from ...search.offer import Offer
 
 
 class Rendering(NamedTuple):
@@ -29,7 +19,7 @@ class Rendering(NamedTuple):
     """To be kept with the reply, so that this request can be repeated word for word."""
 
 
-class Reader(NamedTuple):
+class Recipient(NamedTuple):
     """What a way needs to know of the model and the agent."""
 
     agent: str = ""
@@ -39,19 +29,16 @@ class Reader(NamedTuple):
     """Fits a tool's schema to the provider."""
 
 
-class Way(ABC):
+class LoadingMode(ABC):
     name: ClassVar[str]
     own_tools: ClassVar[Sequence[BaseTool]] = ()
     """What it binds besides the search."""
-    binds_loaded: ClassVar[bool] = False
 
     @abstractmethod
-    def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Reader) -> Rendering: ...
+    def render(
+        self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient
+    ) -> Rendering: ...
 
     def plain(self, offer: Offer) -> list[BaseTool]:
         """The request's tools, for a graph that sends its messages itself."""
         return [offer.search, *offer.standing, *offer.loaded]
-
-    def reply(self, new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
-        """The lines with which a search reports these."""
-        return prompts.found(new, ready)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AnyMessage
 
-from .base import Offer, Reader, Rendering, Way
+from ...search.offer import Offer
+from .base import LoadingMode, Recipient, Rendering
 
 
-class Bind(Way):
+class Bind(LoadingMode):
     name = "bind"
-    binds_loaded = True
 
-    def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Reader) -> Rendering:
+    def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient) -> Rendering:
         return Rendering([reader.narrow(tool) for tool in self.plain(offer)], list(messages))

@@ -1,29 +1,20 @@
 """Definitions come as text, and calls go through `call_tool`. Any model can be served so."""
 
-from collections.abc import Sequence
-
 from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 
-from ...tools.binding import Binding
+from ...search.calls import latest_results
+from ...search.offer import DISPATCHER, Offer
 from ...tools.valid_names import SEARCH_TOOL
-from .. import prompts
-from ..calls import latest_results
-from ..placeholders import DISPATCHER
-from .base import Offer
-from .growing import Definitions, Growing, frozen
+from .append_only import AppendOnlyMode, Definitions
 
 
-class Dispatch(Growing):
+class Dispatch(AppendOnlyMode):
     name = "dispatch"
     own_tools = (DISPATCHER,)
 
     def plain(self, offer: Offer) -> list[BaseTool]:
         return [offer.search, DISPATCHER, *offer.standing]
-
-    def reply(self, new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
-        """Schemas come with every reply, since a summary may have removed the last one."""
-        return [prompts.READY_TO_DISPATCH, *(frozen(each.shown) for each in (*new, *ready))]
 
     def announce(
         self, messages: list[AnyMessage], added: Definitions, removed: list[str], wording: str

@@ -6,10 +6,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 
-from .growing import Definitions, Growing
+from .append_only import AppendOnlyMode, Definitions
 
 
-class OpenAIAdditional(Growing):
+class OpenAIAdditional(AppendOnlyMode):
     name = "openai"
 
     def announce(

@@ -6,10 +6,10 @@ from langchain_core.tools import BaseTool
 
 from ...index.documents import Document, same_tool
 from ...index.lookup import Lookup
+from ...search import prompts
+from ...search.calls import Call
+from ...search.thread import ThreadTools
 from ...tools.binding import Binding
-from .. import prompts
-from ..calls import Call
-from ..thread_tools import ThreadTools
 
 
 def adopted(call: Call, tools: ThreadTools, own: BaseTool | None) -> Call:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
-from ..calls import Call
+from ...search.calls import Call
 from .stored_threads import RENAMED, with_bound_names
 
 _DISPATCHED = "toolsearch_dispatched"

@@ -18,17 +18,18 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime, get_runtime
 
+from ...search import prompts
+from ...search.calls import latest_results, returns_directly
+from ...search.loaded_state import merge_loaded
+from ...search.offer import placeholder
+from ...search.thread import ThreadTools
 from ...tools.valid_names import SEARCH_TOOL
-from .. import prompts
 from ..approval import Review
-from ..calls import latest_results, returns_directly
-from ..placeholders import placeholder
-from ..request import aprepared
-from ..searchable import Searchable, ToolSearch, as_search
-from ..spent_answers import aanswer_used_once, answer_used_once
-from ..state import merge_loaded
-from ..thread_tools import ThreadTools
-from . import guards
+from ..clients import BIND, NAMED
+from ..internals import guards
+from ..internals.spent_answers import aanswer_used_once, answer_used_once
+from ..model_call import aprepared
+from ..tool_search import Searchable, ToolSearch, as_search
 from .model_step import ModelStep
 from .stored_threads import may_wait_for_us
 from .turn import TURN, Record, Result, Turn
@@ -53,7 +54,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def __init__(self, search: Searchable) -> None:
         self.search = as_search(search)
         searcher = placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)
-        self._own = [searcher, *self.search.plain_way.own_tools]
+        self._own = [searcher, *(NAMED[self.search.loading] or BIND).own_tools]
         self._has_met_agent = False
         if self.search.needs_approval:
             self.__class__ = _with_approval_step(type(self))
@@ -64,7 +65,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         if (arguments := guards.agent_being_built()) is not None:
             for guard in guards.guards_of(arguments):
                 guards.teach(guard)
-                if may_wait_for_us(self.search.index, guard.interrupt_on, arguments["tools"] or ()):
+                if may_wait_for_us(self.search.core, guard.interrupt_on, arguments["tools"] or ()):
                     self.__class__ = _with_approval_step(type(self))
             if _leaves_out_a_subagent(arguments["middleware"]):
                 logger.warning(

@@ -10,14 +10,15 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
+from ...search.calls import Call, last_ai_message, with_distinct_ids
+from ...search.loaded_state import KEY
+from ...search.options import Options
+from ...search.thread import ThreadTools
 from ...tools.binding import Binding
-from ..calls import Call, last_ai_message, with_distinct_ids
-from ..nesting import carrying
-from ..options import Options
-from ..request import kept, with_prefetch
-from ..state import KEY
-from ..thread_tools import ThreadTools
-from .guards import EDITS
+from ..clients import NAMED
+from ..internals.guards import EDITS
+from ..model_call import kept, with_prefetch
+from ..nesting import carrying, loaded_by_this_agent
 from .history import as_the_model_wrote, stored
 from .own_tools import AnyTool, Covered, is_shared, name_of
 from .request import Plan, SearchRequest
@@ -32,8 +33,12 @@ class ModelStep:
         self._shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
         self._theirs = [tool for tool in theirs if name_of(tool) not in self._shared]
         self._others = [name_of(tool) for tool in self._theirs]
-        self.tools = ThreadTools.for_request(
-            search, given.state, given.state["messages"], given.runtime, self._others, self._shared
+        self.tools = ThreadTools(
+            search,
+            loaded_by_this_agent(search, given.state, given.state["messages"]),
+            given.runtime,
+            self._others,
+            self._shared,
         )
         self._covered = {
             name_of(tool): each for tool in self._theirs if (each := Covered.of(tool, self.tools))
@@ -48,7 +53,7 @@ class ModelStep:
     def request(self) -> ModelRequest[Any]:
         """Covered tools come and go with `allow`, so they are offered as our own are."""
         self.tools = tools = with_prefetch(self.tools, self._given.messages)
-        self._plan = Plan(tools.offer(list(self._visible.values())), tools.search.chosen_way)
+        self._plan = Plan(tools.offer(list(self._visible.values())), NAMED[tools.search.loading])
         uncovered = [tool for tool in self._theirs if name_of(tool) not in self._covered]
         messages = as_the_model_wrote(self._given.messages)
         return SearchRequest.of(self._given, self._plan, tools=uncovered, messages=messages)

@@ -7,10 +7,10 @@ from typing import Any, Self
 from langchain_core.tools import BaseTool
 
 from ...index.documents import may_be_same_tool, same_tool
+from ...search.options import Options
+from ...search.thread import ThreadTools
 from ...tools.binding import Binding
 from ...tools.origins import origin
-from ..options import Options
-from ..thread_tools import ThreadTools
 
 AnyTool = BaseTool | dict[str, Any]
 
@@ -33,7 +33,7 @@ class Covered:
         known = [each.tool for each in tools.view.catalog.namesakes(origin(tool).name)]
         known += [binding.source for binding in search.always.values() if binding]
         faces = [each for each in known if may_be_same_tool(each, tool)]
-        if search.index.has_held(tool) or origin(tool) in map(origin, faces):
+        if search.core.has_held(tool) or origin(tool) in map(origin, faces):
             faces.append(tool)
         return cls(faces) if faces else None
 

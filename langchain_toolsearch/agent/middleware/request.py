@@ -8,9 +8,10 @@ from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AnyMessage
 
-from ..loading.base import Offer, Rendering, Way
-from ..loading.choice import Target, target_of
-from ..request import rendered
+from ...search.offer import Offer
+from ..clients import Target, target_of
+from ..loading.base import LoadingMode, Rendering
+from ..nesting import this_node
 from .own_tools import AnyTool, name_of
 
 
@@ -19,7 +20,7 @@ class Plan:
     """What all versions of one request share."""
 
     offer: Offer
-    way: Way | None
+    way: LoadingMode | None
     latest: Rendering | None = None
     """Of the version that was made last, which is the one that a fallback or a router sends."""
 
@@ -61,7 +62,9 @@ class SearchRequest(ModelRequest[Any]):
         new = old
         if target != old.target or self.messages != old.rendering.messages:
             history = _history(self.messages, old)
-            new = _Version(old.plan, target, history, rendered(old.plan.offer, history, target))
+            new = _Version(
+                old.plan, target, history, target.render(old.plan.offer, history, this_node())
+            )
             object.__setattr__(self, "messages", list(new.rendering.messages))
             object.__setattr__(self, "tools", _tools(self.tools, old.rendering, new))
         old.plan.latest = new.rendering
@@ -93,7 +96,7 @@ def _tools(tools: Sequence[AnyTool], old: Rendering, new: _Version) -> list[AnyT
         for tool in new.rendering.tools
         if tool.name in present or tool.name not in before
     ]
-    own = [new.plan.offer.search, *(new.target.way.own_tools if new.target else ())]
+    own = [new.plan.offer.search, *(new.target.mode.own_tools if new.target else ())]
     first = {tool.name for tool in own}
     if clash := first.intersection(map(name_of, theirs)):
         raise ValueError(f"ToolIndexMiddleware needs the name {clash.pop()}. Rename yours.")

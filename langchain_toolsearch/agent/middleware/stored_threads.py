@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from ...index.tool_index import ToolIndex
-from ..calls import Call
+from ...search.calls import Call
 
 RENAMED = "toolsearch_renamed"
 """In an AI message's `response_metadata`: by call id, `[bound name, whether dispatched]`."""

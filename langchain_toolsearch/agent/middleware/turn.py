@@ -9,19 +9,27 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from ...search import prompts
+from ...search.calls import (
+    UNREADABLE,
+    Call,
+    for_the_model,
+    last_ai_message,
+    latest_results,
+    with_edits,
+)
+from ...search.instructions import with_instructions
+from ...search.learning import learn_from
+from ...search.loaded_state import KEY
+from ...search.options import Options
+from ...search.search_tool import SearchTurn
+from ...search.thread import ThreadTools
 from ...tools.valid_names import CALL_TOOL, RESERVED
-from .. import prompts
 from ..approval import Review, Verdict, seal
-from ..calls import UNREADABLE, Call, for_the_model, last_ai_message, latest_results, with_edits
-from ..instructions import with_instructions
-from ..learning import learn_from
-from ..options import Options
-from ..paused_work import as_interrupted
-from ..search_tool import SearchTurn
-from ..state import KEY
-from ..thread_tools import ThreadTools
+from ..internals.guards import EDITS
+from ..internals.paused_work import as_interrupted
+from ..state import read_loaded
 from .earlier_turn import adopted
-from .guards import EDITS
 from .history import stored, stored_call
 from .own_tools import Covered
 from .stored_threads import was_approved, with_bound_name
@@ -54,7 +62,7 @@ class Turn:
         unrecorded = Record(others=[], shared=[], approved=[], is_earlier=not state.get(KEY))
         self._record: Record = state.get(TURN) or unrecorded
         self._tools = ThreadTools(
-            search, state, runtime, self._record["others"], self._record["shared"]
+            search, read_loaded(state), runtime, self._record["others"], self._record["shared"]
         )
         self._message = last_ai_message(state["messages"]) or AIMessage("")
         self._edits = state.get(EDITS) or {}

@@ -1,27 +1,28 @@
 """What a model's client can be sent, and so which way suits it. No client is imported."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks, ensure_config
 from langchain_core.tools import BaseTool
 
-from ...tools.dialects import strict, typed
-from ...tools.results import Media
-from ...tools.schemas import Schema, portable
-from ...tools.tokens import definition
-from .anthropic import AnthropicInline
-from .base import Reader, Way
-from .bind import Bind
-from .dispatch import Dispatch
-from .openai import OpenAIAdditional
+from ..search.offer import Offer
+from ..tools.dialects import strict, typed
+from ..tools.results import Media, without_media
+from ..tools.schemas import Schema, portable
+from ..tools.tokens import definition
+from .loading.anthropic import AnthropicInline
+from .loading.base import LoadingMode, Recipient, Rendering
+from .loading.bind import Bind
+from .loading.dispatch import Dispatch
+from .loading.openai import OpenAIAdditional
 
 BIND, DISPATCH = Bind(), Dispatch()
-NAMED: dict[str, Way | None] = {"auto": None, "bind": BIND, "dispatch": DISPATCH}
+NAMED: dict[str, LoadingMode | None] = {"auto": None, "bind": BIND, "dispatch": DISPATCH}
 
 _ANTHROPIC, _OPENAI = AnthropicInline(), OpenAIAdditional()
 _CLAUDE = re.compile(r"claude-([a-z]+)-(\d+)(?:[-.](\d{1,2})(?!\d))?")
@@ -35,17 +36,23 @@ _ALL_MEDIA: frozenset[Media] = frozenset({"image", "file"})
 class Target:
     """One model, or a model and its fallbacks, which all get the same request."""
 
-    way: Way
+    mode: LoadingMode
     checks_prefix: bool
     media: frozenset[Media] | None
     """What a tool's result may hold besides text. None if the client is not known."""
     dialect: str | None
 
-    def reader(self, agent: str) -> Reader:
-        return Reader(agent, self.checks_prefix, partial(_narrowed, dialect=self.dialect))
+    def render(self, offer: Offer, messages: Sequence[AnyMessage], agent: str) -> Rendering:
+        """Build the request that this model is sent. `agent` names the node that sends it."""
+        if (media := self.media) is not None:
+            messages = [
+                without_media(m, media) if isinstance(m, ToolMessage) else m for m in messages
+            ]
+        recipient = Recipient(agent, self.checks_prefix, partial(_narrowed, dialect=self.dialect))
+        return self.mode.render(offer, messages, recipient)
 
 
-def target_of(model: Any, way: Way | None, *, may_be_strict: bool = False) -> Target:
+def target_of(model: Any, way: LoadingMode | None, *, may_be_strict: bool = False) -> Target:
     clients = list(_clients(model))
     checks_prefix = any(map(_checks_prefix, clients))
     if way is None:
@@ -78,7 +85,7 @@ def _clients(model: Any) -> Iterator[Any]:
         yield model
 
 
-def _inline_way(client: Any) -> Way | None:
+def _inline_way(client: Any) -> LoadingMode | None:
     if not _profile(client).get("mid_conversation_tools"):
         return None
     if _is(client, "ChatAnthropic"):

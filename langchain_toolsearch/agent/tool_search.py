@@ -8,11 +8,14 @@ from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
 from ..index.tool_index import ToolIndex
+from ..search.loaded_state import field_of
+from ..search.options import Options
+from ..search.thread import ThreadTools
 from ..waiting import in_thread
-from .options import Options
-from .request import with_prefetch
-from .state import field_of, read_loaded, write_loaded
-from .thread_tools import ThreadTools
+from .clients import BIND, NAMED
+from .model_call import with_prefetch
+from .nesting import loaded_by_this_agent
+from .state import read_loaded, write_loaded
 
 
 class ToolSearch(Options):
@@ -42,9 +45,9 @@ class ToolSearch(Options):
         cannot see the model, so "auto" means "bind" here. `SearchModelNode` can.
         """
         messages = field_of(state, "messages")
-        tools = ThreadTools.for_request(self, state, messages or (), runtime)
+        tools = ThreadTools(self, loaded_by_this_agent(self, state, messages or ()), runtime)
         if self.prefetch:
-            if messages is None or not self.plain_way.binds_loaded:
+            if messages is None or self.loading == "dispatch":
                 raise ValueError(
                     'With tools_for, prefetch needs a "messages" key and tools that are bound. '
                     "Call the model through SearchModelNode."
@@ -52,7 +55,7 @@ class ToolSearch(Options):
             tools = with_prefetch(tools, convert_to_messages(messages))
         if (loaded := tools.record()) != read_loaded(state):
             write_loaded(loaded)
-        return self.plain_way.plain(tools.offer())
+        return (NAMED[self.loading] or BIND).plain(tools.offer())
 
     async def atools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
         """`tools_for`, for an async node."""

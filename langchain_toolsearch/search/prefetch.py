@@ -9,9 +9,9 @@ from langchain_core.messages import BaseMessage
 
 from ..errors import IndexUnavailableError, QueryError
 from ..index.words import without_small_talk
+from .loaded_state import prefetch_note
 from .search_tool import SearchTurn
-from .state import prefetch_note
-from .thread_tools import ThreadTools
+from .thread import ThreadTools
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 from langchain_toolsearch import SearchState, ToolSearchNode
 from langchain_toolsearch.scripted import call
 
-from ..agents import Driver, by_keyword, load, sub_agent, use
-from ..samples import make
-from ..servers import eventually
+from ...agents import Driver, by_keyword, load, sub_agent, use
+from ...samples import make
+from ...servers import eventually
 
 RETRY = RetryPolicy(initial_interval=0, jitter=False, max_attempts=2)
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
@@ -15,12 +15,9 @@ from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
 from ..waiting import settled
 from . import prompts
 from .calls import Call
-from .loading.base import Offer
-from .loading.choice import BIND
-from .nesting import loaded_by_this_agent
+from .loaded_state import FORMAT, Entry, last_turn, merge_loaded, within
+from .offer import Offer, placeholder
 from .options import MAX_BOUND, Options, Policy
-from .placeholders import placeholder
-from .state import FORMAT, KEY, Entry, last_turn, merge_loaded, read_loaded, within
 
 MAX_TOPICS = 10
 
@@ -30,7 +27,7 @@ class ThreadTools:
 
     Args:
         search: The options.
-        state: The graph state.
+        loaded: The value of `loaded_tools` in graph state.
         runtime: What `allow` and `needs_approval` are given.
         others: Names of tools that the agent binds besides ours.
         shared: Names of indexed tools that the agent also has. They count as `always` tools.
@@ -39,7 +36,7 @@ class ThreadTools:
     def __init__(
         self,
         search: Options,
-        state: object,
+        loaded: dict[str, Any],
         runtime: Any,
         others: Sequence[str] = (),
         shared: Sequence[str] = (),
@@ -49,16 +46,9 @@ class ThreadTools:
         self._shared = shared
         self._runtime = runtime
         self._answers: dict[tuple[str, int], tuple[BaseTool, bool]] = {}
-        self.view = search.index.view(runtime)
+        self.view = search.core.view(runtime)
         self._documents = self.view.catalog.by_name
-        self._read(read_loaded(state))
-
-    @classmethod
-    def for_request(
-        cls, search: Options, state: object, messages: Sequence[Any], runtime: Any, *names: Any
-    ) -> Self:
-        """For the node that calls the model. The tool node goes on with whoever did so last."""
-        return cls(search, {KEY: loaded_by_this_agent(search, state, messages)}, runtime, *names)
+        self._read(loaded)
 
     def _read(self, loaded: dict[str, Any]) -> None:
         search, others, self._state = self.search, self.others, loaded
@@ -70,7 +60,7 @@ class ThreadTools:
         self.always: dict[str, Binding] = {}
         self._bind_always(self._shared)
         free = max(MAX_BOUND - 1 - len(self.always) - len(others), 0)
-        is_capped = search.plain_way.binds_loaded
+        is_capped = search.loading != "dispatch"
         self.max_loaded = min(search.max_loaded, free) if is_capped else search.max_loaded
         self.loaded = self._bind_loaded()
 
@@ -78,7 +68,7 @@ class ThreadTools:
         """What the next request offers, with these standing tools of the agent's own."""
         description = prompts.search_description(
             *self.topics(),
-            self.search.index.strategy.hint,
+            self.search.core.strategy.hint,
             self.view.catalog.language.name,
             self.search.description,
         )
@@ -86,6 +76,9 @@ class ThreadTools:
             placeholder(SEARCH_TOOL, description, prompts.SEARCH_SCHEMA),
             [*also, *(binding.shown for binding in self.always.values())],
             [binding.shown for binding in self.loaded.values()],
+            lambda name: any(
+                self.allows(each.tool) for each in self.view.catalog.spelled(name)[:1]
+            ),
         )
 
     def after(self, update: dict[str, Any]) -> "ThreadTools":
@@ -108,10 +101,10 @@ class ThreadTools:
         )
 
     def servers(self, allow: Allow | None = None) -> list[str]:
-        return self.search.index.servers_in(self.view.catalog, allow)
+        return self.search.core.servers_in(self.view.catalog, allow)
 
     def has_server(self, server: str, allow: Allow | None = None) -> bool:
-        return self.search.index.has_server(server, allow=allow, catalog=self.view.catalog)
+        return self.search.core.has_server(server, allow=allow, catalog=self.view.catalog)
 
     @property
     def policy(self) -> Allow | None:
@@ -134,7 +127,7 @@ class ThreadTools:
 
     def unwrap(self, calls: Iterable[ToolCall]) -> list[Call]:
         # With "auto", any model of the thread may have been given `call_tool`.
-        dispatching = self.search.chosen_way is not BIND and CALL_TOOL not in self.others
+        dispatching = self.search.loading != "bind" and CALL_TOOL not in self.others
         return [Call.of(call, dispatching=dispatching) for call in calls]
 
     def resolve(self, calls: Sequence[Call]) -> list[Call]:

@@ -8,7 +8,7 @@ from ..index.strategies.regex import RegexStrategy
 from ..index.words import stems
 from ..tools.origins import origin
 from . import prompts
-from .thread_tools import ThreadTools
+from .thread import ThreadTools
 
 MAX_LISTED = 50
 
@@ -22,7 +22,7 @@ def visible_servers(tools: ThreadTools) -> list[str]:
 def listing(tools: ThreadTools, server: str | None) -> list[str]:
     """The servers, and the tools that have none; or else one server's tools."""
     servers = [] if server else visible_servers(tools)
-    some = tools.search.index.some_tools(server, tools.view.catalog, tools.policy, MAX_LISTED + 1)
+    some = tools.search.core.some_tools(server, tools.view.catalog, tools.policy, MAX_LISTED + 1)
     return prompts.listing(servers, [tools.binding_for(tool).name for tool in some], MAX_LISTED)
 
 
@@ -54,7 +54,7 @@ def outages(tools: ThreadTools, query: str, server: str | None, found: Found) ->
 def absent_names(query: str, tools: ThreadTools, found: Found, own: Sequence[str]) -> list[str]:
     """Of a list of names, those that no hit has."""
     catalog, hit = tools.view.catalog, {each.tool.name for each in found.hits}
-    if isinstance(tools.search.index.strategy, RegexStrategy):
+    if isinstance(tools.search.core.strategy, RegexStrategy):
         return []
     asked = [name for name in catalog.names_asked(query) if name not in own]
     # A plain word counts as a name only if a tool has it, which `allow` may have to hide.

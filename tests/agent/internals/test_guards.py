@@ -18,7 +18,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langchain_toolsearch import NameResolver, ToolIndex, ToolIndexMiddleware, ToolSearch
-from langchain_toolsearch.agent.middleware import guards
+from langchain_toolsearch.agent.internals import guards
 from langchain_toolsearch.scripted import ScriptedModel, call
 
 from ...agents import by_keyword, load, use

@@ -9,12 +9,11 @@ from langchain_core.tools import BaseTool
 from ..index.documents import Document, ToolLike, as_tool, same_tool
 from ..index.lookup import Lookup
 from ..index.strategies.regex import RegexStrategy
-from ..index.tool_index import ToolIndex
+from ..index.tool_index import ToolIndex, core_of
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.results import MAX_RESULT
 from ..waiting import in_thread
-from .loading.choice import BIND, NAMED
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ class Options:
         learn: bool = False,
         description: str | None = None,
     ) -> None:
-        if loading not in NAMED:
+        if loading not in ("auto", "bind", "dispatch"):
             raise ValueError(f'loading must be "auto", "bind" or "dispatch", not {loading!r}.')
         if isinstance(prefetch, bool) or prefetch < 0:
             raise ValueError(f"prefetch is a number of tools, such as 5, and not {prefetch!r}.")
@@ -54,21 +53,18 @@ class Options:
         if max_loaded < 1 or (max_tokens is not None and max_tokens < 1):
             raise ValueError("max_loaded and max_tokens must be at least 1.")
         self.index = index if isinstance(index, ToolIndex) else ToolIndex(index)
+        self.core = core_of(self.index)
         self.max_loaded = max_loaded
         self.max_tokens = max_tokens
         self.allow = allow
         self.needs_approval = needs_approval
         self.loading = loading
-        self.chosen_way = NAMED[loading]
-        """None if it goes by the model."""
-        self.plain_way = self.chosen_way or BIND
-        """For where the model is not known: `tools_for`, and the reply to a search."""
-        if prefetch and isinstance(self.index.strategy, RegexStrategy):
+        if prefetch and isinstance(self.core.strategy, RegexStrategy):
             raise ValueError("A user's message is no pattern, so prefetch needs another strategy.")
         self.prefetch = prefetch
         self.max_result = max_result
         if learn:
-            self.index.teacher  # noqa: B018 - it raises if the strategy cannot learn
+            self.core.teacher  # noqa: B018 - it raises if the strategy cannot learn
         self.learn = learn
         if description is not None and not isinstance(description, str):
             raise TypeError(f"description must be a string, not a {type(description).__name__}.")
@@ -79,7 +75,7 @@ class Options:
     @property
     def may_wait(self) -> bool:
         """Whether a step may have to wait for the application's functions, or a user's servers."""
-        return bool(self.allow or self.needs_approval or self.index.personal_servers)
+        return bool(self.allow or self.needs_approval or self.core.personal_servers)
 
     async def off_the_loop(self, work: Callable[[], _T]) -> _T:
         """For an async graph: do work that builds or asks a thread's tools."""
@@ -103,7 +99,7 @@ class Options:
 
     def is_indexed(self, tool: BaseTool) -> bool:
         """Whether the index holds this tool under its name, or a later version of it."""
-        catalog = self.index.catalog
+        catalog = self.core.catalog
         document = catalog.by_name.get(tool.name)
         return document is not None and (
             same_tool(document.tool, tool)
@@ -124,7 +120,7 @@ class Options:
             if self.is_indexed(tool):
                 # An object says which server it means, where its name might not.
                 path = origin(tool).path
-                checked[path if len(self.index.catalog.find(path)) == 1 else tool.name] = None
+                checked[path if len(self.core.catalog.find(path)) == 1 else tool.name] = None
             else:
                 checked[tool.name] = Binding(tool.name, tool)
         if len(checked) > MAX_BOUND - 3:
@@ -136,10 +132,10 @@ class Options:
 
     def _require(self, name: str) -> None:
         if name in self.index:
-            self.always_in_index(name, self.index.catalog)
-        elif any(name.startswith(f"{server}/") for server in self.index.personal_servers):
+            self.always_in_index(name, self.core.catalog)
+        elif any(name.startswith(f"{server}/") for server in self.core.personal_servers):
             return
-        elif self.index.awaited or self.index.personal_servers:
+        elif self.core.awaited or self.core.personal_servers:
             logger.warning("always= names %r, which no server has listed yet.", name)
         else:
             raise ValueError(

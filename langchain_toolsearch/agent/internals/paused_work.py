@@ -16,7 +16,7 @@ from langchain_core.runnables.config import ensure_config, var_child_runnable_co
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
-from . import prompts
+from ...search import prompts
 from .spent_answers import aanswer_used_once, answer_used_once
 
 _MARK = "toolsearch_paused"

@@ -10,9 +10,9 @@ from langgraph.types import Command
 
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ...agents import Driver, by_keyword, find, use
-from ...samples import ROOT
-from ...stored.threads import THREADS, agent, wipe
+from ..agents import Driver, by_keyword, find, use
+from ..samples import ROOT
+from ..stored.threads import THREADS, agent, wipe
 
 
 @pytest.fixture

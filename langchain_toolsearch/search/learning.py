@@ -9,9 +9,9 @@ from langgraph.types import Command
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
 from .calls import Call
+from .loaded_state import field_of, prefetch_note
 from .prefetch import query_in
-from .state import field_of, prefetch_note
-from .thread_tools import ThreadTools
+from .thread import ThreadTools
 
 
 def learn_from(
@@ -24,7 +24,7 @@ def learn_from(
     queries = _queries(tools, call.name, convert_to_messages(field_of(state, key)))
     # A query of names alone finds its tools without help.
     if lessons := [(q, origin(tool)) for q in queries if not catalog.names_asked(q)]:
-        tools.search.index.teacher.soon(lessons)
+        tools.search.core.teacher.soon(lessons)
 
 
 def _succeeded(call: Call, outputs: Sequence[Any], key: str) -> bool:

@@ -6,18 +6,15 @@ summary, a trim, another provider and a history that is passed in by hand need n
 """
 
 import hashlib
-import json
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 from langchain_core.messages import AIMessage, AnyMessage
-from langchain_core.tools import BaseTool
 
-from ...tools.tokens import compact, definition
-from .. import prompts
-from ..placeholders import DISPATCHER, placeholder
-from .base import Offer, Reader, Rendering, Way
+from ...search import prompts
+from ...search.offer import DISPATCHER, Offer, frozen, thawed
+from .base import LoadingMode, Recipient, Rendering
 
 NOTE = "toolsearch_sent"
 """The key in an AI message's `response_metadata`."""
@@ -28,7 +25,7 @@ Definitions = dict[str, str]
 _THINKING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 
 
-class Growing(Way):
+class AppendOnlyMode(LoadingMode):
     removes: ClassVar[bool] = False
     """If not, a tool stays in sight, and a call of it is refused by us."""
 
@@ -42,7 +39,7 @@ class Growing(Way):
         """A past reply as it is sent again, when these tools came in mid-conversation."""
         return message
 
-    def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Reader) -> Rendering:
+    def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient) -> Rendering:
         offered = {tool.name: frozen(tool) for tool in (*offer.standing, *offer.loaded)}
         start, opening = _opening_in(messages, reader.agent)
         note: dict[str, Any] = {"way": self.name, "agent": reader.agent}
@@ -83,19 +80,6 @@ class Growing(Way):
             note["removed"] = removed
         current = {offered[tool.name]: tool for tool in offer.standing}
         return Rendering([reader.narrow(current.get(t) or thawed(t)) for t in tools], sent, note)
-
-
-def thawed(text: str) -> BaseTool:
-    """A tool that only stands for this definition."""
-    fields = json.loads(text)
-    tool = placeholder(fields["name"], fields.get("description", ""), fields["parameters"])
-    tool.extras = fields.get("extras")
-    return tool
-
-
-def frozen(tool: BaseTool) -> str:
-    extras = {"extras": tool.extras} if tool.extras else {}
-    return compact(definition(tool) | extras)
 
 
 def _new_opening(offer: Offer, messages: Sequence[AnyMessage]) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from ..waiting import in_thread
 from . import prompts, search_notes
 from .calls import Call
 from .instructions import untold
-from .thread_tools import ThreadTools
+from .offer import frozen
+from .thread import ThreadTools
 
 EVENT = "tool_search"
 DEFAULT_RESULTS = 5
@@ -83,7 +84,7 @@ class SearchTurn:
     def _search(
         self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
-        self._tools.search.index.renew_expired()
+        self._tools.search.core.renew_expired()
         position = self._position(tool_call_id)
         server = self._server(server)
         if query.strip() == "*" or (server and not query.strip()):
@@ -99,7 +100,7 @@ class SearchTurn:
 
     def prefetch(self, query: str, count: int) -> list[Binding]:
         """The tools to load for a user's message. A weak match is left to the model to ask for."""
-        self._tools.search.index.renew_expired()
+        self._tools.search.core.renew_expired()
         found = self._found_for(query, count, None, all_named=False)
         found = replace(found, hits=[]) if found.doubtful else found
         return self._load(query, None, found, 0, prefetch=True)[1]
@@ -156,7 +157,7 @@ class SearchTurn:
     def _found_for(self, query: str, k: int, server: str | None, all_named: bool = True) -> Found:
         tools = self._tools
         options: dict[str, Any] = {"all_named": all_named, "catalog": tools.view.catalog}
-        return find(tools.search.index, query, k, server, tools.policy, fall_back=True, **options)
+        return find(tools.search.core, query, k, server, tools.policy, fall_back=True, **options)
 
     def _instructions(self, kept: list[Binding], position: int) -> list[str]:
         """Those that neither the history nor an earlier search of this turn gives."""
@@ -198,7 +199,7 @@ class SearchTurn:
         bindings: list[Binding],
         kept: list[Binding],
     ) -> list[str]:
-        tools, index = self._tools, self._tools.search.index
+        tools, index = self._tools, self._tools.search.core
         lines = search_notes.outages(tools, query, server, found)
         own = search_notes.own_matches(query, tools, self._own)
         if own:
@@ -217,7 +218,11 @@ class SearchTurn:
         changed = [binding for binding in kept if tools.has_changed(binding)]
         ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
         new = [binding for binding in kept if binding not in ready]
-        lines = [*search.plain_way.reply(new, ready), *prompts.changes(changed)] if kept else []
+        lines = prompts.found(new, ready)
+        if kept and search.loading == "dispatch":
+            # Schemas come with every reply, since a summary may have removed the last one.
+            lines = [prompts.READY_TO_DISPATCH, *(frozen(each.shown) for each in (*new, *ready))]
+        lines += prompts.changes(changed)
         left = [binding for binding in bindings if binding not in kept]
         large = [b.name for b in left if search.max_tokens and b.tokens > search.max_tokens]
         if large:

@@ -3,18 +3,15 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables.config import run_in_executor
 
-from ..tools.results import without_media
-from .calls import with_unreadable_calls
-from .loading.base import Offer, Rendering
-from .loading.choice import Target
-from .loading.growing import NOTE
-from .nesting import this_node
-from .options import Options
-from .prefetch import prefetched, query_in
-from .thread_tools import ThreadTools
+from ..search.calls import with_unreadable_calls
+from ..search.options import Options
+from ..search.prefetch import prefetched, query_in
+from ..search.thread import ThreadTools
+from .loading.append_only import NOTE
+from .loading.base import Rendering
 
 _T = TypeVar("_T")
 
@@ -30,12 +27,6 @@ async def aprepared(search: Options, prepare: Callable[[], _T]) -> _T:
     if search.prefetch and not search.may_wait:
         return await run_in_executor(None, prepare)
     return await search.off_the_loop(prepare)
-
-
-def rendered(offer: Offer, messages: Sequence[AnyMessage], target: Target) -> Rendering:
-    if (media := target.media) is not None:
-        messages = [without_media(m, media) if isinstance(m, ToolMessage) else m for m in messages]
-    return target.way.render(offer, messages, target.reader(this_node()))
 
 
 def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:

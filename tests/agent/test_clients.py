@@ -5,7 +5,7 @@ from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_ollama import ChatOllama
 from langchain_openai import ChatOpenAI
 
-from langchain_toolsearch.agent.loading.choice import target_of
+from langchain_toolsearch.agent.clients import target_of
 from langchain_toolsearch.scripted import ScriptedModel
 
 RESPONSES = {"use_responses_api": True}
@@ -35,7 +35,7 @@ class OnBedrock(ScriptedModel):
 def test_the_way_goes_by_the_client_and_the_model(client, name, options, way):
     model = client(model=name, api_key="none", **options)
     assert (
-        target_of(model, None).way.name == target_of(model.bind(stop=["x"]), None).way.name == way
+        target_of(model, None).mode.name == target_of(model.bind(stop=["x"]), None).mode.name == way
     )
 
 
@@ -48,9 +48,9 @@ def test_the_way_goes_by_the_client_and_the_model(client, name, options, way):
     ],
 )
 def test_claude_behind_another_client_is_dispatched_if_it_checks_its_prefix(name, way):
-    assert target_of(OnBedrock(model_id=name), None).way.name == way
+    assert target_of(OnBedrock(model_id=name), None).mode.name == way
 
 
 def test_a_configurable_model_counts_as_the_one_that_it_stands_for():
     model = init_chat_model("anthropic:claude-opus-5-5", configurable_fields="any", api_key="none")
-    assert target_of(model, None).way.name == "anthropic"
+    assert target_of(model, None).mode.name == "anthropic"

@@ -17,8 +17,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langchain_toolsearch import ToolIndex, ToolSearch
-from langchain_toolsearch.agent import prompts
 from langchain_toolsearch.scripted import ScriptedModel, call
+from langchain_toolsearch.search import prompts
 
 from ...agents import SEEING, Driver, by_keyword, load
 from ...providers.loopback import GROWING, Loopback

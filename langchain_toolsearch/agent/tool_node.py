@@ -12,21 +12,22 @@ from langgraph.prebuilt import ToolNode
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Send
 
+from ..search.calls import Call, for_the_model, last_ai_message, with_edits, with_unreadable_calls
+from ..search.instructions import with_instructions
+from ..search.learning import learn_from
+from ..search.loaded_state import KEY, field_of, merge_loaded
+from ..search.search_tool import SearchTurn
+from ..search.thread import ThreadTools
 from ..tools.results import without_media
 from ..tools.valid_names import CALL_TOOL
 from .approval import Review, Verdict
-from .calls import Call, for_the_model, last_ai_message, with_edits, with_unreadable_calls
-from .checkpointed import Job, arun_all, run_all
-from .instructions import with_instructions
-from .learning import learn_from
-from .loading.choice import media_of_author
+from .clients import media_of_author
+from .internals.checkpointed import Job, arun_all, run_all
+from .internals.paused_work import as_interrupted
+from .internals.spent_answers import aanswer_used_once, answer_used_once
 from .nesting import CARRIED, carrying
-from .paused_work import as_interrupted
-from .search_tool import SearchTurn
-from .searchable import Searchable, ToolSearch, as_search
-from .spent_answers import aanswer_used_once, answer_used_once
-from .state import KEY, field_of, merge_loaded, read_loaded
-from .thread_tools import ThreadTools
+from .state import read_loaded
+from .tool_search import Searchable, ToolSearch, as_search
 
 _T = TypeVar("_T")
 _Outcome = dict[str, Any]
@@ -77,7 +78,7 @@ class _Step:
         self._message = with_unreadable_calls(message)
         self._is_mended = self._message is not message
         message = self._message
-        self._tools = tools = ThreadTools(search, state, get_runtime())
+        self._tools = tools = ThreadTools(search, read_loaded(state), get_runtime())
         self._made = tools.unwrap(message.tool_calls)
         calls = tools.resolve(self._made)
         gated = tools.needs_approval if search.needs_approval else None

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langchain_toolsearch import StoredDataError
-from langchain_toolsearch.agent.state import merge_loaded
+from langchain_toolsearch.search.loaded_state import merge_loaded
 
 from ..agents import by_keyword
 from ..samples import ROOT, everyday

@@ -1,0 +1,1 @@
+"""All code that uses the private parts of LangGraph or LangChain."""

@@ -1,0 +1,1 @@
+"""What a thread may find, see and run. Nothing here imports LangGraph."""
