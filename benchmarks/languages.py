@@ -7,7 +7,7 @@ from statistics import fmean
 from langchain_huggingface import HuggingFaceEmbeddings
 
 from langchain_toolsearch import Case, LocalEmbeddings, ToolIndex
-from langchain_toolsearch.index.finding import find
+from langchain_toolsearch.index.relevance import find
 from tests.samples import MULTILINGUAL, everyday
 
 from .common import scores, searcher, table

@@ -7,7 +7,7 @@ from statistics import fmean, median
 import numpy as np
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
-from langchain_toolsearch.index.finding import find
+from langchain_toolsearch.index.relevance import find
 from langchain_toolsearch.index.vectors.lessons import Lesson, key_of
 from langchain_toolsearch.tools.origins import origin
 

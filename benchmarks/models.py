@@ -4,7 +4,7 @@ from langchain_core.embeddings import Embeddings
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
-from langchain_toolsearch.index.finding import strong
+from langchain_toolsearch.index.relevance import strong
 
 from . import peers
 from .common import Remembered

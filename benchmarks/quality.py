@@ -5,7 +5,7 @@ from statistics import fmean
 import matplotlib.pyplot as plt
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
-from langchain_toolsearch.index.finding import strong
+from langchain_toolsearch.index.relevance import strong
 
 from . import peers
 from .common import Remembered, scores, searcher, table

@@ -7,7 +7,7 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from .errors import QueryError
-from .index.finding import Found, find
+from .index.relevance import Found, find
 from .index.tool_index import ToolIndex
 from .tools.origins import origin
 

@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool
 
 from ..evaluation import evaluate
 from ..files.cases import read_cases
-from ..index.finding import find, server_meant
+from ..index.relevance import find, server_meant
 from ..index.tool_index import ToolIndex
 from ..tools.binding import Binding
 from ..tools.origins import origin

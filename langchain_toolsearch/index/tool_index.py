@@ -22,12 +22,12 @@ from .catalog import Allow, Catalog, Change, Scope
 from .documents import Document, ToolLike, distinct_tools, document_of
 from .locks import ReadWriteLock, uninterrupted
 from .lookup import Lookup, tie_break
-from .personal import Listings, PersonalTools, Shelf, UserCatalog
-from .server_tools import Seat, ServerTools
+from .server_names import Seat, ServerTools
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
 from .strategies.vector import VectorStrategy
 from .teacher import Teacher
+from .user_catalog import Listings, PersonalTools, Shelf, UserCatalog
 from .vectors.embedder import Vectors
 from .view import UserSource, View
 

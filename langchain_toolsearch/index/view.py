@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .lookup import Lookup
-from .personal import Shelf
+from .user_catalog import Shelf
 
 
 class Share(NamedTuple):

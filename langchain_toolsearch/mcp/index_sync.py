@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from langchain_core.tools import BaseTool
 
-from ..index.server_tools import Seat
+from ..index.server_names import Seat
 from ..index.tool_index import ToolIndex
 from ..tools.resolver import NameResolver
 from .listing import ListedTool

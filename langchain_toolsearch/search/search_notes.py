@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..index.finding import Found
 from ..index.lookup import is_selection
+from ..index.relevance import Found
 from ..index.strategies.regex import RegexStrategy
 from ..index.words import stems
 from ..tools.origins import origin

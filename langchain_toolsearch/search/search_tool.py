@@ -11,7 +11,7 @@ from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolExcepti
 from pydantic import BaseModel, BeforeValidator
 
 from ..errors import QueryError
-from ..index.finding import Found, find, server_meant
+from ..index.relevance import Found, find, server_meant
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL

@@ -12,9 +12,9 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 
 from ...errors import IndexUnavailableError
-from ...index.personal import Definition, Shelf
-from ...index.server_tools import Seat
+from ...index.server_names import Seat
 from ...index.tool_index import ToolIndex
+from ...index.user_catalog import Definition, Shelf
 from ...index.view import Share
 from ...tools.resolver import NameResolver
 from ...waiting import in_thread, settled

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Self
 
-from ...index.personal import Shelf
+from ...index.user_catalog import Shelf
 from ..listing import ListedTool
 from ..supervisor import Server
 

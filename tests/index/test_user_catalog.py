@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from langchain_toolsearch import ToolIndex
-from langchain_toolsearch.index import personal
-from langchain_toolsearch.index.personal import Definition
+from langchain_toolsearch.index.user_catalog import Definition
 from langchain_toolsearch.index.view import Share
 
 from ..samples import EVERYDAY, Watched, make

@@ -16,7 +16,7 @@ from .catalog import Catalog, Change
 from .documents import Document
 from .language import Language, language_of
 from .lookup import TOPIC_SAMPLES, Lookup, Mask, Topics, spellings
-from .server_tools import Seat, ServerTools
+from .server_names import Seat, ServerTools
 
 MAX_SPARE = 2_000
 """Definitions that no user has now are kept up to this number, for users who come back."""
