@@ -1,6 +1,7 @@
 """Nearness in meaning: Chroma finds the candidates, and their vectors give exact scores."""
 
 import hashlib
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -25,6 +26,8 @@ from .examples import HINT_PREFIX, NONE, Examples, hint_texts, lifted
 if TYPE_CHECKING:
     from ..vectors.memory_store import MemoryStore
     from ..vectors.shared_store import SharedStore
+
+logger = logging.getLogger(__name__)
 
 _CHUNK = 256
 _CANDIDATES = 32
@@ -111,15 +114,26 @@ class VectorStrategy(Strategy):
     def forget(self, tool: Origin | None) -> int:
         return self._lessons.forget(key_of(tool) if tool else None)
 
-    def request(self, query: str, k: int | None) -> Request:
-        """Embed the query, and ask Chroma for the candidates to the best `k`, if that is given."""
+    def request(self, query: str, k: int | None, *, fall_back: bool = False) -> Request:
+        """Embed the query and, if `k` is given, ask Chroma for candidates to the best `k`.
+
+        With `fall_back`, an outage of Chroma is only logged. The index then scans its own copy of
+        the vectors, and does without lessons.
+        """
         self._store.check_model()
         self._embedder.probe  # noqa: B018 - scores need it, and its first use embeds a text
         parts = [query, *clauses(query)]
         vectors = self._embedder.queries([without_stop_words(part) for part in parts])
         version = self._held.version
-        nearest = None if k is None else self._store.nearest(vectors, _candidates(k))
-        return Request(parts, vectors, nearest, version, self._lessons.nearest(vectors[0]))
+        try:
+            nearest = None if k is None else self._store.nearest(vectors, _candidates(k))
+            lessons = self._lessons.nearest(vectors[0])
+        except IndexUnavailableError as error:
+            if not fall_back:
+                raise
+            logger.warning("Searching without Chroma, and so without lessons. %s", error)
+            nearest, lessons = None, []
+        return Request(parts, vectors, nearest, version, lessons)
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
         return self.answer(self.request(query, None if scope.server else k), scope, k)
