@@ -32,12 +32,12 @@ def test_stored_tools_and_hints_are_not_embedded_again(unpacked):
     assert model.documents == []
     assert found(index, SIMILAR)[0] == "open_ticket"
     assert found(index, "frobnicate")[0] == "alt_1_wipe"
-    # Only the vector that `dev/wipe` had before its namesake came is unused.
-    assert index.prune() == 1
 
     index.add([make("water", "Water the cactus.")])
     index_with(hints=HINTS, embeddings=model, **place).add([make("water", "Water the cactus.")])
     assert len(model.documents) == 1
+    # Only the vector that `dev/wipe` had before its namesake came is unused.
+    assert index.prune() == 1
 
 
 def test_stored_lessons_still_rank_and_can_be_added_to_and_forgotten(unpacked):
