@@ -13,10 +13,10 @@ from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver
-from ..providers.loopback import CLIENTS, Loopback
+from ..providers.loopback import BINDING, GROWING, Loopback
 from ..servers import adapters_client, connections, from_a_registry, on_sdk_1
 
-every_client = pytest.mark.parametrize("provider", CLIENTS)
+every_client = pytest.mark.parametrize("provider", [*BINDING, *GROWING])
 
 
 def encoded(data):

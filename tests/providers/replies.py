@@ -1,7 +1,10 @@
 """A scripted reply on each provider's wire. A call's `args` may be text that is no JSON."""
 
+import base64
 import json
+import struct
 import uuid
+import zlib
 
 from . import rules
 
@@ -12,6 +15,53 @@ def new_id(kind="call"):
 
 def as_text(call):
     return call["args"] if isinstance(call["args"], str) else json.dumps(call["args"])
+
+
+def failure(status, message):
+    # AWS's clients read the message at the top, and all others read the one under `error`.
+    return status, {"error": {"code": status, "message": message}, "message": message}
+
+
+def whole(reply):
+    """The content type and the body of a reply that is not streamed."""
+    return "application/json", json.dumps(reply).encode() + b"\n"
+
+
+def streamed(api, reply):
+    """The content type and the body of a streamed reply."""
+    if api == "bedrock":
+        encoded = (base64.b64encode(json.dumps(each).encode()) for each in anthropic_events(reply))
+        return aws_stream(("chunk", {"bytes": each.decode()}) for each in encoded)
+    if api == "converse":
+        return aws_stream(converse_events(reply))
+    events = {"responses": responses_events, "anthropic": anthropic_events}.get(api, openai_events)
+    lines = [
+        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+        for event in events(reply)
+    ]
+    return "text/event-stream", "".join(lines).encode()
+
+
+def aws_stream(events):
+    """AWS's binary event stream, as `botocore.eventstream` reads it."""
+
+    def with_checksum(data):
+        return data + struct.pack("!I", zlib.crc32(data))
+
+    def header(name, value):
+        return bytes([len(name)]) + name + struct.pack("!BH", 7, len(value)) + value
+
+    stream = b""
+    for name, event in events:
+        headers = header(b":message-type", b"event") + header(b":event-type", name.encode())
+        rest = headers + json.dumps(event).encode()
+        prelude = with_checksum(struct.pack("!II", len(rest) + 16, len(headers)))
+        stream += with_checksum(prelude + rest)
+    return "application/vnd.amazon.eventstream", stream
+
+
+def thinks(body):
+    return body["model"].replace(".", "-").endswith("claude-sonnet-5-5")
 
 
 def openai(body, text, calls):
@@ -25,9 +75,31 @@ def openai(body, text, calls):
     return {"id": new_id(), "choices": [{"index": 0, "message": message, "finish_reason": reason}]}
 
 
+def compatible(body, text, calls):
+    """OpenAI's form, with the fields that other providers' SDKs insist on."""
+    reply = openai(body, text, calls)
+    message = reply["choices"][0]["message"]
+    message["tool_calls"] = message["tool_calls"] or []
+    fields = {"object": "chat.completion", "created": 1, "system_fingerprint": None}
+    return reply | fields | {"model": body["model"]}
+
+
+groq = mistral = deepseek = compatible
+
+
+def openrouter(body, text, calls):
+    reply = compatible(body, text, calls)
+    if thinks(body) and (text or calls):
+        thought = {"type": "reasoning.text", "text": "Scripted.", "format": "anthropic-claude-v1"}
+        details = [thought | {"signature": rules.signature(body, None), "index": 0}]
+        reply["choices"][0]["message"] |= {"reasoning": "Scripted.", "reasoning_details": details}
+    return reply
+
+
 def openai_events(reply):
     [choice] = reply["choices"]
-    yield {"id": reply["id"], "choices": [choice | {"delta": choice["message"]}]}
+    kind = {"object": "chat.completion.chunk"} if "object" in reply else {}
+    yield reply | kind | {"choices": [choice | {"delta": choice["message"]}]}
 
 
 def responses(body, text, calls):
@@ -69,7 +141,7 @@ def anthropic(body, text, calls):
         for call in calls
     ]
     content += [{"type": "text", "text": text}] if text else []
-    if content and body["model"] == "claude-sonnet-5-5":
+    if content and thinks(body):
         thought = {"thinking": "Scripted.", "signature": rules.signature(body, None)}
         content.insert(0, {"type": "thinking", **thought})
     return {
@@ -98,6 +170,40 @@ def anthropic_events(reply):
     delta = {"stop_reason": reply["stop_reason"]}
     yield {"type": "message_delta", "delta": delta, "usage": reply["usage"]}
     yield {"type": "message_stop"}
+
+
+bedrock = anthropic
+
+
+def converse(body, text, calls):
+    uses = [{"toolUseId": new_id(), "name": call["name"], "input": call["args"]} for call in calls]
+    content = [{"toolUse": use} for use in uses] + ([{"text": text}] if text else [])
+    if content and thinks(body):
+        thought = {"text": "Scripted.", "signature": rules.signature(body, None)}
+        content.insert(0, {"reasoningContent": {"reasoningText": thought}})
+    return {
+        "output": {"message": {"role": "assistant", "content": content}},
+        "stopReason": "tool_use" if calls else "end_turn",
+        "usage": {"inputTokens": 1, "outputTokens": 1, "totalTokens": 2},
+        "metrics": {"latencyMs": 1},
+    }
+
+
+def converse_events(reply):
+    yield "messageStart", {"role": "assistant"}
+    for at, block in enumerate(reply["output"]["message"]["content"]):
+        place, deltas = {"contentBlockIndex": at}, [block]
+        if use := block.get("toolUse"):
+            start = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
+            yield "contentBlockStart", place | {"start": start}
+            deltas = [{"toolUse": {"input": json.dumps(use["input"])}}]
+        elif "reasoningContent" in block:
+            thought = block["reasoningContent"]["reasoningText"]
+            deltas = [{"reasoningContent": {key: value}} for key, value in thought.items()]
+        yield from (("contentBlockDelta", place | {"delta": delta}) for delta in deltas)
+        yield "contentBlockStop", place
+    yield "messageStop", {"stopReason": reply["stopReason"]}
+    yield "metadata", {"usage": reply["usage"], "metrics": reply["metrics"]}
 
 
 def gemini(body, text, calls):
