@@ -201,7 +201,12 @@ def anthropic(body):
             roles = [each["role"] for each in messages[max(at - 1, 0) : at + 2]]
             require(roles in (["user", "system"], ["user", "system", "assistant"]), "misplaced")
         for block in blocks_of(message):
-            if block["type"] == "tool_addition":
+            if block["type"] == "tool_addition" and block["tool"]["type"] == "tool_reference":
+                name = block["tool"]["name"]
+                earlier = [tool for tool in defined if tool["name"] == name]
+                require(earlier, "tool_reference_unresolved")
+                tools[name] = earlier[-1]
+            elif block["type"] == "tool_addition":
                 require("inline-tools" in body["betas"], "inline tools need their beta header")
                 defined.append(block["tool"]["definition"])
                 tools[defined[-1]["name"]] = defined[-1]
