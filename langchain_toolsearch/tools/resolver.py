@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -15,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import StoredDataError
 from ..forks import new_lock
-from ..sharing import when_free
+from ..sharing import when_free, write_atomically
 from .valid_names import RESERVED, is_valid, make_valid
 
 logger = logging.getLogger(__name__)
@@ -205,12 +204,8 @@ class NameResolver:
             return
         rows = ",\n".join(json.dumps([name, *owner]) for name, owner in owners.items())
         more = json.dumps({server: sorted(names) for server, names in early.items()})
-        draft = Path(f"{self._path}.new")
-        with draft.open("w", encoding="ascii") as file:
-            file.write(f'{{"format": {FORMAT}, "names": [\n{rows}\n], "early": {more}}}\n')
-            file.flush()
-            os.fsync(file.fileno())
-        when_free(partial(draft.replace, self._path))
+        text = f'{{"format": {FORMAT}, "names": [\n{rows}\n], "early": {more}}}\n'
+        write_atomically(self._path, text)
 
     def _damaged(self, cause: str) -> StoredDataError:
         return StoredDataError(

@@ -1,8 +1,9 @@
 """The names that every provider accepts."""
 
-import hashlib
 import re
 from collections.abc import Callable
+
+from ..digests import digest
 
 SEARCH_TOOL = "search_tools"
 CALL_TOOL = "call_tool"
@@ -26,8 +27,7 @@ def make_valid(name: str) -> str:
 
 def with_digest(name: str) -> str:
     """A valid name that ends in a digest of `name`, and so depends on no other tool."""
-    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
-    return f"{make_valid(name[:50])}_{digest}"
+    return f"{make_valid(name[:50])}_{digest(name, 6, errors='replace')}"
 
 
 def name_for_model(name: str, taken: Callable[[str], bool], indexed: Callable[[str], bool]) -> str:

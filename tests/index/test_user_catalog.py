@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from langchain_toolsearch import ToolIndex
+from langchain_toolsearch.index import user_catalog
 from langchain_toolsearch.index.user_catalog import Definition
 from langchain_toolsearch.index.view import Share
 
@@ -52,7 +53,7 @@ def test_a_user_gets_what_an_index_of_their_own_would_give(strategy, changes):
     local = make("lights_on", EVERYDAY["lights_on"])
     source = Source(ToolIndex([local], strategy=strategy))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(personal, "MAX_SPARE", 1)
+        patch.setattr(user_catalog, "MAX_SPARE", 1)
         for user, listing in changes:
             source.list_for(user, listing)
     for user, listing in dict(changes).items():
@@ -65,7 +66,7 @@ def test_a_user_gets_what_an_index_of_their_own_would_give(strategy, changes):
 
 
 def test_versions_that_embed_alike_share_a_vector_and_spare_ones_are_dropped(monkeypatch, tmp_path):
-    monkeypatch.setattr(personal, "MAX_SPARE", 0)
+    monkeypatch.setattr(user_catalog, "MAX_SPARE", 0)
     embeddings = Watched()
     source = Source(ToolIndex(embeddings=embeddings, path=tmp_path))
     for user, version in ["a1", "b2", "a3", "c4"]:

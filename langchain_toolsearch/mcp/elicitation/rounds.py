@@ -1,6 +1,5 @@
 """Sending a call that may pause its run, so that no round of it is sent twice."""
 
-import hashlib
 import json
 from collections.abc import Awaitable, Callable
 from itertools import count
@@ -8,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from ...digests import digest
 from .. import sdk
 from .attribution import Call
 from .pausing import Pausing
@@ -82,4 +82,4 @@ class Rounds:
 
     def _key(self, *facts: object) -> str:
         text = json.dumps([self._call_id, self._server, *facts], sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()[:24]
+        return digest(text, 24)

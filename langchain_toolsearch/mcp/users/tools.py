@@ -1,7 +1,6 @@
 """The tools of HTTP servers that are listed and called as the user of each run."""
 
 import asyncio
-import hashlib
 import logging
 from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from langchain_core.tools import BaseTool
 from langgraph.runtime import get_runtime
 
+from ...digests import digest
 from ...errors import IndexUnavailableError
 from ...index.server_names import Seat
 from ...index.tool_index import ToolIndex
@@ -106,7 +106,7 @@ class UserTools:
             list(shelves.values()),
             [seat.server for seat, each in standings.items() if each.is_down or seat in unindexed],
             [seat.server for seat, each in standings.items() if each.is_signed_out],
-            hashlib.sha256(ascii(user).encode()).hexdigest()[:16],
+            digest(ascii(user), 16),
         )
 
     def _user_of(self, runtime: Any) -> Hashable:

@@ -1,11 +1,11 @@
 """What a server lists for one user. It is kept small, since the index has the definitions."""
 
-import hashlib
 import json
 import sys
 from dataclasses import dataclass, field
 from typing import Self
 
+from ...digests import digest
 from ...index.user_catalog import Shelf
 from ..listing import ListedTool
 from ..supervisor import Server
@@ -26,5 +26,4 @@ class UserListing:
 
 
 def _digest(tool: ListedTool, instructions: str | None) -> str:
-    text = json.dumps([vars(tool), instructions], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return digest(json.dumps([vars(tool), instructions], sort_keys=True), 32)

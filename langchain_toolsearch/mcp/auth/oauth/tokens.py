@@ -1,21 +1,18 @@
 """The tokens of a config file's entry, in a file that only its owner can read."""
 
-import hashlib
 import json
-import os
 import re
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Literal, Self
 
 from filelock import FileLock
 from platformdirs import user_state_path
 from pydantic import BaseModel, ValidationError
 
-from ....sharing import when_free
+from ....digests import digest
+from ....sharing import when_free, write_atomically
 from ...faults import Fault
 from ..credentials import Headers
 from .service import TIMEOUT, Issued, TokenRequest
@@ -67,8 +64,7 @@ class Tokens(BaseModel):
 class TokenFile:
     def __init__(self, key: str) -> None:
         # The name is a digest because a URL may hold a secret.
-        name = hashlib.sha256(key.encode(errors="backslashreplace")).hexdigest()
-        self.path = user_state_path("langchain-toolsearch") / "tokens" / f"{name}.json"
+        self.path = user_state_path("langchain-toolsearch") / "tokens" / f"{digest(key)}.json"
 
     def read(self) -> Tokens | None:
         try:
@@ -81,15 +77,7 @@ class TokenFile:
 
     def write(self, tokens: Tokens) -> None:
         """Replace the file in one step. The caller must hold `locked`."""
-        handle, draft = tempfile.mkstemp(dir=self.path.parent)
-        try:
-            with os.fdopen(handle, "w", encoding="utf-8") as file:
-                file.write(tokens.model_dump_json())
-                file.flush()
-                os.fsync(handle)
-            when_free(lambda: Path(draft).replace(self.path))
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        write_atomically(self.path, tokens.model_dump_json(), 0o600)
 
     def remove(self) -> None:
         if self.path.exists():
