@@ -18,10 +18,9 @@ from ..search.learning import learn_from
 from ..search.loaded_state import KEY, field_of, merge_loaded
 from ..search.search_tool import SearchTurn
 from ..search.thread import ThreadTools
-from ..tools.results import without_media
+from ..tools.providers import for_author
 from ..tools.valid_names import CALL_TOOL
 from .approval import Review, Verdict
-from .clients import media_of_author
 from .internals.checkpointed import Job, arun_all, run_all
 from .internals.paused_work import as_interrupted
 from .internals.spent_answers import aanswer_used_once, answer_used_once
@@ -171,9 +170,7 @@ class _Step:
             running = [each.call for each in self._verdicts if each.reply is None]
             part = with_instructions(part, call, running, self._messages)
         # A graph that uses `tools_for` sends its history as it is, to whoever made this call.
-        media = media_of_author(self._message)
-        is_result = isinstance(part, ToolMessage)
-        return without_media(part, media) if is_result and media is not None else part
+        return for_author(part, self._messages) if isinstance(part, ToolMessage) else part
 
     def _edited(self) -> list[AIMessage]:
         """The model's message with a reviewer's edits, so that the history shows what ran."""

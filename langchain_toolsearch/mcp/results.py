@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..tools.results import Block, readable
+from ..tools.results import Block, audience_of, readable
 
 
 def content_and_artifact(result: Mapping[str, Any]) -> tuple[Any, Any]:
     data = result.get("structuredContent")
     artifact = None if data is None else {"structured_content": data}
-    return readable([_block(each) for each in result.get("content", ())], artifact, None)
+    blocks = [_block(each) | audience_of(each) for each in result.get("content", ())]
+    return readable(blocks, artifact, None)
 
 
 def _block(content: Mapping[str, Any]) -> Block:

@@ -1,8 +1,11 @@
-"""Portable schemas narrowed for a provider that needs more."""
+"""Narrows portable schemas for the providers that need more: Gemini, and OpenAI's strict mode."""
 
 from collections.abc import Callable
 
-from .schemas import Schema
+from langchain_core.tools import BaseTool
+
+from .schemas import Schema, portable
+from .tokens import definition
 
 _IMPLIED = {"properties": "object", "additionalProperties": "object", "items": "array"}
 _SCALARS = ("string", "number", "boolean", "null")
@@ -11,8 +14,23 @@ _STRICT_FORMATS = frozenset(
 )
 
 
+def for_gemini(tool: BaseTool) -> BaseTool:
+    """Return the tool with the types that its JSON Schema only implies."""
+    schema = tool.args_schema
+    return _with_schema(tool, typed(schema)) if isinstance(schema, dict) else tool
+
+
+def for_strict_mode(tool: BaseTool) -> BaseTool:
+    """Return the tool for OpenAI's strict mode, which requires every property of every object.
+
+    An optional argument takes null, and an object with no listed properties comes as JSON text.
+    Both are undone when the arguments are read.
+    """
+    return _with_schema(tool, _closed(typed(portable(definition(tool)["parameters"]))))
+
+
 def with_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """A copy of a portable schema, with each subschema changed."""
+    """Return a copy of a portable schema, with `change` applied to each direct subschema."""
     result = dict(schema)
     if "properties" in schema:
         result["properties"] = {key: change(each) for key, each in schema["properties"].items()}
@@ -25,7 +43,7 @@ def with_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
 
 
 def typed(schema: Schema) -> Schema:
-    """With the types that its author evidently meant. Gemini's client takes no type for text."""
+    """Add the types that a schema implies. Gemini's client reads a missing type as a string."""
     schema = with_children(schema, typed)
     if "anyOf" not in schema:
         implied = [name for keyword, name in _IMPLIED.items() if keyword in schema]
@@ -37,13 +55,8 @@ def typed(schema: Schema) -> Schema:
     return schema | {"anyOf": options} if len(options) > 1 else options[0] | notes
 
 
-def strict(schema: Schema) -> Schema:
-    """For OpenAI's strict mode, where every property is required and every object closed.
-
-    What was optional takes null, and an object with no listed properties comes as JSON text.
-    Both are undone when the arguments are read.
-    """
-    return _closed(typed(schema))
+def _with_schema(tool: BaseTool, schema: Schema) -> BaseTool:
+    return tool if schema == tool.args_schema else tool.model_copy(update={"args_schema": schema})
 
 
 def _strict(schema: Schema) -> Schema:

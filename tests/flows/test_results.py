@@ -42,7 +42,7 @@ RESULTS = {
     "audio": ({"content": [AUDIO]}, "audio/wav, 4 bytes"),
     "gzip": ({"content": [blob(gzip.compress(b"x", mtime=0), "application/gzip")]}, "gzip"),
     "text blob": ({"content": [blob("naïve".encode(), "text/plain")]}, "naïve"),
-    "pdf": ({"content": [blob(b"%PDF-1.4", "application/pdf")]}, "application/pdf"),
+    "pdf": ({"content": [blob(b"%PDF-1.4 %%EOF", "application/pdf")]}, "application/pdf"),
     "image": ({"content": [image()]}, "image/png"),
     "mislabelled image": ({"content": [image("JPEG")]}, "image/jpeg"),
     "huge image": ({"content": [image(size=(9_000, 1))]}, "cannot be shown"),
@@ -82,7 +82,7 @@ def test_every_kind_of_result(provider, kind, raw):
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic", "gemini", "ollama"])
 def test_a_graph_that_sends_its_history_itself(provider, raw):
-    content = [LINK, AUDIO, image(), blob(b"%PDF-1.4", "application/pdf")]
+    content = [LINK, AUDIO, image(), blob(b"%PDF-1.4 %%EOF", "application/pdf")]
     index = ToolIndex(strategy="keyword")
     with MCPServers(connections(raw("s", ["t"], result={"content": content})), index=index):
         assert "audio/wav" in after_a_call("node", provider, index)[1]

@@ -58,7 +58,9 @@ class SearchRequest(ModelRequest[Any]):
         may_be_strict = bool(self.model_settings.get("strict")) or not (
             format_ is None or isinstance(format_, ToolStrategy)
         )
-        target = target_of(self.model, old.plan.way, may_be_strict=may_be_strict)
+        target = target_of(
+            self.model, old.plan.way, may_be_strict=may_be_strict, settings=self.model_settings
+        )
         new = old
         if target != old.target or self.messages != old.rendering.messages:
             history = _history(self.messages, old)
