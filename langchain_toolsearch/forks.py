@@ -1,4 +1,4 @@
-"""Surviving a fork, as under gunicorn's `preload`, where only the forking thread lives on."""
+"""Keeping objects usable in a forked child (gunicorn's `preload`), which lacks our threads."""
 
 import ctypes
 import os
@@ -24,19 +24,19 @@ def repaired_in_child(thing: _T, repair: Callable[[_T], object]) -> _T:
 
 
 def new_lock() -> threading.Lock:
-    """A lock that a child finds open, whichever thread held it in the parent."""
+    """Return a lock that is open in a forked child, whichever thread held it in the parent."""
     return repaired_in_child(
         threading.Lock(), lambda lock: lock.release() if lock.locked() else None
     )
 
 
 def never_free(holder: object) -> None:
-    """For a child: stopping Chroma or onnxruntime, even at exit, waits for the parent's threads."""
+    """Leak an object, since a child that frees Chroma or onnxruntime waits for lost threads."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
 
 def is_chroma_engine_lost() -> bool:
-    """Whether Chroma's embedded engine would hang here.
+    """True if Chroma's embedded engine would hang in this process.
 
     It shares one pool of threads per process, so after a fork even a new engine waits for ever.
     """

@@ -1,1 +1,1 @@
-"""The ways to rank tools for a query."""
+"""The strategies that rank tools for a query."""

@@ -1,4 +1,4 @@
-"""What a strategy is."""
+"""The base class of all strategies, built in or your own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ class Strategy(ABC):
     """Ranks tools. Subclass it and write `rank`; an instance that keeps state serves one index."""
 
     hint = "Query with a verb and its object, like 'resize image', and no specific values."
-    """Tells the model how to phrase a query."""
+    """A sentence that tells the model how to phrase a query."""
 
     cut = 0.0
     """`search_tools` leaves out hits that score under this share of the best."""
@@ -23,7 +23,7 @@ class Strategy(ABC):
     """A result is doubtful when the best score is under this."""
 
     may_translate = True
-    """Whether a query in another script than the tools' may still find the right one."""
+    """True if a query in another script than the tools may still find the right tool."""
 
     @abstractmethod
     def rank(self, query: str, scope: Scope, k: int) -> Iterable[tuple[Document, float]]:

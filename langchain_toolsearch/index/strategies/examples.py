@@ -1,11 +1,11 @@
-"""Hints and lessons: requests that a tool is known to serve, and how far they may lift it."""
+"""Raising a tool's score by its examples: the hints and lessons that are near the query."""
 
-import hashlib
 from collections.abc import Mapping
 from operator import itemgetter
 
 import numpy as np
 
+from ...digests import digest
 from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Vectors
@@ -30,7 +30,7 @@ _SAME, _SAME_BONUS = 0.97, 0.1
 
 
 def lifted(scores: Vectors, nearness: Vectors) -> Vectors:
-    """`nearness` has a row for each tool: that of its examples, the nearest first."""
+    """Return the raised scores. A row of `nearness` has one tool's examples, the nearest first."""
     top, first, others = float(scores.max()), nearness[:, 0], nearness[:, 1:]
     is_same = first > _SAME
     support = np.maximum(others - max(_LEAST_TO_SUPPORT, _SHARE_TO_SUPPORT * top), 0).sum(axis=1)
@@ -41,18 +41,17 @@ def lifted(scores: Vectors, nearness: Vectors) -> Vectors:
 
 
 def hint_texts(document: Document) -> dict[str, str]:
-    """What is embedded for its hints, by record."""
+    """Return the texts that are embedded for a tool's hints, by record id."""
     texts = [without_stop_words(hint) for hint in document.hints if hint.strip()]
-    digests = (hashlib.sha256(text.encode(errors="backslashreplace")) for text in texts)
-    return {HINT_PREFIX + d.hexdigest()[:27]: text for d, text in zip(digests, texts, strict=True)}
+    return {HINT_PREFIX + digest(text, 27): text for text in texts}
 
 
 class Examples:
-    """Changed only while no search runs."""
+    """The hints' vectors, and the tools that lessons refer to. No search runs during an update."""
 
     def __init__(self) -> None:
         self.hint_vectors: dict[str, Vectors] = {}
-        """By record."""
+        """The vector of each hint, by record id."""
         self._records: dict[Document, list[str]] = {}
         self._owners: list[Document] = []
         self._matrix: Vectors = np.zeros((0, 0), np.float32)
@@ -81,7 +80,7 @@ class Examples:
     def near(
         self, query: Vectors, lessons: Nearest, scope: Scope | list[Document]
     ) -> dict[Document, list[float]]:
-        """For tools in scope with an example nearby: the cosines of the nearest, padded with -1."""
+        """Return the cosines of the nearest examples, padded with -1, by tool in scope."""
         found = [(each, cosine) for key, cosine in lessons for each in self._by_key.get(key, ())]
         if self._owners:
             row = np.vecdot(self._matrix, query)

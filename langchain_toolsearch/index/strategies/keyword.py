@@ -1,4 +1,4 @@
-"""BM25F over a tool's name, description, parameters, server and hints."""
+"""Ranking by keywords: BM25F over a tool's name, description, parameters, server and hints."""
 
 import math
 from collections import defaultdict
@@ -24,9 +24,9 @@ MAX_DILUTION = 1.5
 PAIR_WEIGHT = 0.4
 # A number in a request is mostly an argument, and says little about the tool.
 NUMBER_WEIGHT = 0.3
-# Shared among the words of a name, so that `get_issue` beats `get_issue_labels` for "get issue".
+# A name's words share this, so that `get_issue` beats `get_issue_labels` for "get issue".
 NAME_BONUS = 0.3
-# Shared among the words of a query, so that having all of a short one counts, in whatever field.
+# A query's words share this, so that a tool gains by having all of a short query, in any field.
 QUERY_BONUS = 1.5
 # All of a server's tools share its instructions, so their words are kept apart, under this mark.
 _OF_SERVER = " "
@@ -62,7 +62,7 @@ class KeywordStrategy(Strategy):
     def __init__(self, rarity_power: float = 1.0, longest_hint: float = math.inf) -> None:
         self._rarity_power, self._longest_hint = rarity_power, longest_hint
         self._postings: _Postings = {}
-        # The next change's postings, which hold positions in it since slots come later.
+        # The next change's postings. They hold positions in `added`, since slots are given later.
         self._prepared: _Postings = {}
         self._count = 0
 
@@ -102,14 +102,14 @@ class KeywordStrategy(Strategy):
         return [(each, float(scores[each.slot])) for each in best(scores, scope, k)]
 
     def scores(self, query: str, scope: Scope) -> Scores:
-        """BM25F for every slot. A word that only one tool has adds at most about 1."""
+        """Return each slot's BM25F score. A word that only one tool has adds at most about 1."""
         words, slots, visible = stems(query), len(scope.by_slot), scope.visible
         terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
         terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
         shares = dict.fromkeys(words, QUERY_BONUS / len(set(words)) if words else 0.0)
         found = [term for term in terms if term in self._postings]
-        told = [word for word in shares if _OF_SERVER + word in self._postings]
-        if not found and not told:
+        of_server = [word for word in shares if _OF_SERVER + word in self._postings]
+        if not found and not of_server:
             return np.zeros(slots)
         # Other users' tools must not make a word common.
         total = self._count if visible is None else max(int(visible.sum()), 1)
@@ -127,9 +127,9 @@ class KeywordStrategy(Strategy):
             rarity = (_idf(holders(term), total) / scale) ** self._rarity_power
             matched.append(having)
             weighted.append((weights + shares.get(term, 0.0)) * (terms[term] * rarity))
-        for word in told:
+        for word in of_server:
             having, weights = self._postings[_OF_SERVER + word]
-            # It counts in full only where no tool has it for itself.
+            # A word of the instructions counts in full only if no tool's own text has it.
             matched.append(having)
             weighted.append(weights / 10 if holders(word) else weights + shares[word])
         matches = np.concatenate(matched, dtype=np.intp)
@@ -139,28 +139,46 @@ class KeywordStrategy(Strategy):
         words = stems(query)
         terms = dict.fromkeys(words + pairs(words))
         shared = []
-        for field, text in (
-            self._texts(document) | {"instructions": document.instructions}
-        ).items():
+        texts = self._texts(document) | {"instructions": document.instructions}
+        for field, text in texts.items():
             own = stems(text)
-            matches = [term for term in terms if term in own] or [
-                term for term in words if term in pairs(own)
-            ]
-            if matches:
+            if matches := [t for t in terms if t in own] or [w for w in words if w in pairs(own)]:
                 shared.append(f"{field}: {', '.join(matches)}")
         return "; ".join(shared)
 
     def _texts(self, document: Document) -> dict[str, str]:
-        hints = [hint for hint in document.hints if len(hint.split()) <= self._longest_hint]
-        return _texts(document) | {"hints": " ".join(hints)}
+        # A title is mostly the name again, which must not count twice.
+        of_name = set(stems(document.origin.name)) if document.title else set()
+        parameters, longest = document.parameters, self._longest_hint
+        return {
+            "name": document.origin.name,
+            "title": " ".join(w for w in document.title.split() if not set(stems(w)) <= of_name),
+            "description": document.description,
+            "server": document.origin.server or "",
+            "parameters": " ".join(each.name for each in parameters),
+            "parameter descriptions": " ".join(each.description for each in parameters),
+            "choices": " ".join(choice for each in parameters for choice in each.choices),
+            "hints": " ".join(hint for hint in document.hints if len(hint.split()) <= longest),
+        }
 
     def _weights(self, document: Document) -> dict[str, float]:
-        told = {_OF_SERVER + word: INSTRUCTIONS_WEIGHT for word in stems(document.instructions)}
-        return _weights(self._texts(document)) | told
+        """Return the BM25F weight of each of the tool's terms."""
+        frequencies: defaultdict[str, float] = defaultdict(float)
+        for name, text in self._texts(document).items():
+            field, words = _FIELDS[name], stems(text)
+            share = field.weight / min(1 - B + B * len(words) / field.length, MAX_DILUTION)
+            for term in words + pairs(words) if field.with_pairs else words:
+                frequencies[term] += share
+        weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
+        name_words = set(stems(document.origin.name))
+        for word in name_words:
+            weights[word] += NAME_BONUS / len(name_words)
+        instructions = stems(document.instructions)
+        return weights | {_OF_SERVER + word: INSTRUCTIONS_WEIGHT for word in instructions}
 
 
 def best(scores: Scores, scope: Scope, k: int) -> list[Document]:
-    """The `k` best documents in scope that score above zero, and any that tie with the last."""
+    """Return the `k` best documents in scope that score above zero, and ties with the last."""
     documents = scope.at(_descending(scores, k))
     chosen = list(islice(documents, k))
     for document in documents:
@@ -171,7 +189,7 @@ def best(scores: Scores, scope: Scope, k: int) -> list[Document]:
 
 
 def _descending(scores: Scores, k: int) -> Iterator[int]:
-    """Slots by falling score, sorted a band at a time, since the first band nearly always does."""
+    """Yield slots by falling score. The top band is sorted first, as it is nearly always enough."""
     # The k best of the blocks' maxima give a threshold that at least k scores reach.
     blocks = np.maximum.reduceat(scores, np.arange(0, len(scores), 256))
     threshold = np.sort(blocks)[-k - 1] if len(blocks) > k else 0
@@ -184,31 +202,3 @@ def _descending(scores: Scores, k: int) -> Iterator[int]:
 
 def _idf(having: int, total: int) -> float:
     return math.log(1 + (total - having + 0.5) / (having + 0.5))
-
-
-def _texts(document: Document) -> dict[str, str]:
-    # A title is mostly the name again, which must not count twice.
-    of_name = set(stems(document.origin.name)) if document.title else set()
-    return {
-        "name": document.origin.name,
-        "title": " ".join(w for w in document.title.split() if not set(stems(w)) <= of_name),
-        "description": document.description,
-        "server": document.origin.server or "",
-        "parameters": " ".join(each.name for each in document.parameters),
-        "parameter descriptions": " ".join(each.description for each in document.parameters),
-        "choices": " ".join(choice for each in document.parameters for choice in each.choices),
-    }
-
-
-def _weights(texts: dict[str, str]) -> dict[str, float]:
-    frequencies: defaultdict[str, float] = defaultdict(float)
-    for name, text in texts.items():
-        field, words = _FIELDS[name], stems(text)
-        share = field.weight / min(1 - B + B * len(words) / field.length, MAX_DILUTION)
-        for term in words + pairs(words) if field.with_pairs else words:
-            frequencies[term] += share
-    weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
-    name_words = set(stems(texts["name"]))
-    for word in name_words:
-        weights[word] += NAME_BONUS / len(name_words)
-    return weights

@@ -1,4 +1,4 @@
-"""Regular expressions over names and descriptions, on an engine that cannot backtrack."""
+"""Matching regular expressions to names and descriptions, on an engine that cannot backtrack."""
 
 import re
 from collections.abc import Iterator

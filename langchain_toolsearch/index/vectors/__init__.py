@@ -1,1 +1,1 @@
-"""Embedding models, and where vectors are held."""
+"""Embedding models, and the stores that hold the vectors of tools and lessons."""

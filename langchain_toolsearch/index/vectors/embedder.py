@@ -1,4 +1,4 @@
-"""Any LangChain `Embeddings` as checked unit vectors, with a way to tell models apart."""
+"""A wrapper for any LangChain `Embeddings` that checks its vectors and tells models apart."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from .local_model import DEFAULT_MODEL
 
 Vectors = NDArray[np.float32]
 
-# Part of the stored format. It is about nothing that a tool does.
+# This text is part of the stored format. It is about nothing that a tool does.
 _PROBE = "Seven grey pebbles lay quietly beside the old wall."
 
 
@@ -48,7 +48,7 @@ class Embedder:
         except EmbeddingError:
             raise
         except Exception as error:
-            # The type alone: a provider's message may quote the API key.
+            # We give only the type, since a provider's message may quote the API key.
             raise EmbeddingError(
                 f"The embedding model ({self.label}) failed with {type(error).__name__}. "
                 "The index is unchanged; try again when the model is reachable."

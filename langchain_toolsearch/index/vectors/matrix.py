@@ -1,4 +1,4 @@
-"""The vectors of an index's own tools, for exact scores."""
+"""The vectors of an index's tools as one matrix in memory, which gives exact scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -16,11 +16,11 @@ _MAX_FRINGE = 2_048
 
 
 class HeldVectors:
-    """A row for each slot of the catalog."""
+    """Holds a row for each slot, which is a tool's number in the catalog."""
 
     def __init__(self) -> None:
         self.slots: dict[str, tuple[int, ...]] = {}
-        """By record id. Users' versions of a tool may differ in what is not embedded."""
+        """The slots of each record id. Users' versions of a tool may share one record."""
         self.matrix: Vectors = np.zeros((0, 0), np.float32)
         self.mean: Vectors = np.zeros(0, np.float32)
         self.version = 0
@@ -29,7 +29,7 @@ class HeldVectors:
         self._lock = new_lock()
 
     def all(self) -> dict[str, Vectors]:
-        """By record id. It is safe to call during a change."""
+        """Return every vector by its record id. This is safe to call during a change."""
         with self._lock:
             rows = self.matrix[[slots[0] for slots in self.slots.values()]]
             return dict(zip(self.slots, rows, strict=True))
@@ -45,7 +45,7 @@ class HeldVectors:
     def change(
         self, gone: Mapping[int, str], added: Mapping[int, str], vectors: Mapping[str, Vectors]
     ) -> None:
-        """Drop and add records, which are given by slot."""
+        """Drop and add rows. `gone` and `added` map a slot to its record id."""
         with self._lock:
             if added:
                 self._make_room(max(added) + 1, len(vectors[added[max(added)]]))
@@ -65,7 +65,7 @@ class HeldVectors:
         self._fringe_slots, self._fringe = slots[:size], self.matrix[slots[:size]]
 
     def nearest_on_fringe(self, queries: Vectors, count: int) -> list[int]:
-        """Slots from an exact scan of the tools least like the rest.
+        """Return the nearest slots in the fringe, which is the tools least like the rest.
 
         Chroma's graph has few paths to a lone tool beside thousands of look-alikes, and often
         misses it however the graph is configured.
@@ -74,7 +74,7 @@ class HeldVectors:
         return found
 
     def nearest_among(self, slots: Sequence[int], queries: Vectors, count: int) -> list[int]:
-        """Slots from an exact scan of these."""
+        """Return the nearest of these slots, by an exact scan."""
         # Copying out many rows costs more than multiplying all of them.
         if len(slots) * 4 < len(self.matrix):
             nearness = cosines(queries, self.matrix[slots])
@@ -91,13 +91,13 @@ class HeldVectors:
 
 
 def cosines(queries: Vectors, tools: Vectors) -> Vectors:
-    """A row for each query."""
+    """Return the cosines to the tools, with a row for each query."""
     # Not `@`: BLAS threads spin on after it, and slow the next embedding by half.
     return np.asarray(np.vecdot(tools[:, None], queries).T)
 
 
 def _top(nearness: Vectors, count: int) -> list[int]:
-    """The columns that are among the highest `count` of any row."""
+    """Return the columns that are among the highest `count` of any row."""
     if nearness.shape[1] <= count:
         return list(range(nearness.shape[1]))
     columns: list[int] = np.unique(np.argpartition(-nearness, count)[:, :count]).tolist()
