@@ -7,7 +7,7 @@ from unittest.mock import patch
 import chromadb
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex, create_search_agent, origin
-from langchain_toolsearch.index.vectors import chroma
+from langchain_toolsearch.index.vectors import records
 from langchain_toolsearch.index.words import clauses
 from langchain_toolsearch.scripted import ScriptedModel, call
 
@@ -163,7 +163,7 @@ def approximation(sets):
         for label, options in filters.items():
             _, shipped = scores(largest.cases, searcher(index, **options))
             # With no room for Chroma's candidates, the strategy scans every vector.
-            with patch.object(chroma, "MAX_RECORDS", 0):
+            with patch.object(records, "MAX_RECORDS", 0):
                 _, exact = scores(largest.cases, searcher(index, **options))
             rows.append([f"{strategy}, {label}", exact, shipped, exact - shipped])
     table("Approximate against exact search", ["recall@5", "exact", "as shipped", "cost"], rows)

@@ -16,13 +16,6 @@ from ..samples import ROOT, Watched, everyday, found, make
 REQUEST, SIMILAR = "my zorblax is sulking", "the zorblax keeps sulking today"
 
 
-@pytest.fixture(params=["memory", "path", "client"])
-def place(request, tmp_path):
-    if request.param == "client":
-        return {"client": request.getfixturevalue("chroma").client()}
-    return {"path": tmp_path / "index"} if request.param == "path" else {}
-
-
 def test_a_lesson_helps_similar_requests_lasts_and_is_undone(place):
     index, other = ToolIndex(everyday(), **place), ToolIndex(everyday(), **place)
     allow = {"allow": lambda tool: tool.name != "open_ticket"}

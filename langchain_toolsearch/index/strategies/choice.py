@@ -1,4 +1,4 @@
-"""From the options of an index to its strategy."""
+"""Building an index's strategy and stores from its options."""
 
 import os
 from functools import partial
@@ -45,16 +45,20 @@ def chosen_strategy(
             "instance of a Strategy subclass."
         )
     # Importing Chroma takes a second, which the other strategies need not wait for.
-    from ..vectors.chroma import Identity
+    from ..vectors.chroma import LESSONS, TOOLS, Identity
+    from ..vectors.chroma_internals import ChromaConnection
     from ..vectors.disk_store import DiskStore
     from ..vectors.memory_store import MemoryStore
     from ..vectors.shared_store import SharedStore
 
     embedder = Embedder(LocalEmbeddings() if embeddings is None else embeddings)
-    kind = HybridStrategy if strategy == "hybrid" else VectorStrategy
+    build = HybridStrategy if strategy == "hybrid" else VectorStrategy
     if client is None and path is None:
-        return kind(embedder, MemoryStore)
-    identity = Identity(collection, embedder)
-    if path is None:
-        return kind(embedder, partial(SharedStore, client=client, identity=identity))
-    return kind(embedder, partial(DiskStore, path=Path(path), identity=identity))
+        return build(embedder, MemoryStore(), MemoryStore())
+    store = (
+        partial(SharedStore, ChromaConnection(client))
+        if path is None
+        else partial(DiskStore, Path(path))
+    )
+    tools, lessons = (store(Identity(collection, embedder, kind)) for kind in (TOOLS, LESSONS))
+    return build(embedder, tools, lessons)

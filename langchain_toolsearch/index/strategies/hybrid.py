@@ -1,4 +1,4 @@
-"""Meaning and keywords together: the default."""
+"""Ranking by meaning and keywords together, which is the default strategy."""
 
 from functools import cached_property
 
@@ -8,13 +8,13 @@ from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Vectors
 from .keyword import KeywordStrategy, best
-from .vector import Request, VectorStrategy
+from .vector import EmbeddedQuery, VectorStrategy
 
 KEYWORD_WEIGHT = 0.14
 # The vector has the topic already. What it blurs is the common word, such as `list` against
 # `add`, so rare words count for less here than in plain BM25.
 RARITY_POWER = 0.5
-# In words. A longer hint is an example request, whose words its tool's siblings would lose to.
+# A hint of more words is an example request. As keywords, it would take similar tools' queries.
 LONGEST_KEYWORD = 3
 
 
@@ -36,12 +36,12 @@ class HybridStrategy(VectorStrategy):
         self.keywords.update(added, removed)
         super().update(added, removed)
 
-    def _reasons(self, request: Request, document: Document) -> list[str]:
+    def _reasons(self, request: EmbeddedQuery, document: Document) -> list[str]:
         keywords = self.keywords.explain(request.parts[0], document)
         return super()._reasons(request, document) + ([keywords] if keywords else [])
 
     def _score(
-        self, request: Request, documents: list[Document], scope: Scope, k: int
+        self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
         rows = [self.keywords.scores(part, scope) for part in request.parts]
         matches = [document for row in rows for document in best(row, scope, 2 * k)]

@@ -1,31 +1,33 @@
-"""Nearness in meaning: Chroma finds the candidates, and their vectors give exact scores."""
+"""Ranking by meaning. Chroma finds the candidates, and their vectors give exact scores."""
 
-import hashlib
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
+from ...digests import digest
 from ...errors import IndexUnavailableError
 from ...tools.origins import Origin
 from ..catalog import Scope
 from ..documents import Document
 from ..lookup import Mask
+from ..vectors import records
 from ..vectors.embedder import Embedder, Vectors
-from ..vectors.lessons import Lesson, LessonStore, Nearest, key_of
+from ..vectors.lessons import Lesson, Lessons, Nearest, key_of
 from ..vectors.matrix import HeldVectors, cosines
+from ..vectors.store import Store
 from ..words import clauses, without_stop_words
 from .base import Strategy
 from .examples import HINT_PREFIX, NONE, Examples, hint_texts, lifted
 
 if TYPE_CHECKING:
-    from ..vectors.memory_store import MemoryStore
-    from ..vectors.shared_store import SharedStore
+    from chromadb import Collection
 
 logger = logging.getLogger(__name__)
 
@@ -37,15 +39,16 @@ CLAUSE_WEIGHT = 0.7
 CLAUSE_LIFT = 0.8
 
 
-class Request(NamedTuple):
-    """A query after the slow part of a search, which needs no lock."""
+class EmbeddedQuery(NamedTuple):
+    """The outcome of the slow part of a search, which runs under no lock."""
 
     parts: list[str]
     """The whole query, then its clauses."""
     vectors: Vectors
     nearest: list[list[str]] | None
-    """Chroma's answer for each part."""
+    """The record ids that Chroma found for each part, or None if it was not asked."""
     version: int
+    """The version of the held vectors when Chroma was asked."""
     lessons: Nearest
 
 
@@ -56,19 +59,15 @@ class VectorStrategy(Strategy):
     floor = 0.2
     doubt = 0.28
 
-    def __init__(
-        self, embedder: Embedder, store: "Callable[[HeldVectors], MemoryStore | SharedStore]"
-    ) -> None:
-        self._embedder = embedder
+    def __init__(self, embedder: Embedder, tools: Store, lessons: Store) -> None:
+        self._embedder, self._store, self._lessons = embedder, tools, Lessons(lessons)
         self._held = HeldVectors()
-        self._store = store(self._held)
         self._prepared: dict[str, Vectors] = {}
         self._examples = Examples()
-        self._lessons: LessonStore = self._store.lessons
         self.may_translate = not embedder.is_english
 
     def take(self, added: list[Document], embedded: dict[str, Vectors]) -> dict[str, str]:
-        """Take the vectors of the next change. Returns the texts that have none yet, by record."""
+        """Collect the next change's vectors. Return the texts that lack one, by record id."""
         texts = {_record_id(document): document.text for document in added}
         texts |= {r: text for document in added for r, text in hint_texts(document).items()}
         vectors = self._held.known(texts)
@@ -78,20 +77,20 @@ class VectorStrategy(Strategy):
         return {record: text for record, text in texts.items() if record not in vectors}
 
     def embed(self, texts: dict[str, str]) -> dict[str, Vectors]:
-        """The vectors of these records: kept ones, or else new ones, which are then kept."""
-        vectors = self._store.read(list(texts))
+        """Return these records' vectors. Those that the store lacks are embedded and stored."""
+        vectors = self._store.read(partial(records.read, ids=list(texts))) or {}
         missing = [record for record in texts if record not in vectors]
         if missing:
             self._store.check_model()
-            self._embed_and_keep(missing, texts, vectors)
-        self._store.add(_of_tools(vectors))
+            self._embed_and_store(missing, texts, vectors)
+        self._store.load(_of_tools(vectors))
         return vectors
 
     def prepare(self, added: list[Document]) -> None:
         if texts := self.take(added, self._prepared):
             self._prepared |= self.embed(texts)
-        # `tidy` may have started afresh since they were embedded.
-        self._store.add(_of_tools(self._prepared))
+        # `tidy` may have dropped these vectors since they were embedded.
+        self._store.load(_of_tools(self._prepared))
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         prepared, self._prepared = self._prepared, {}
@@ -100,10 +99,11 @@ class VectorStrategy(Strategy):
         self._examples.update(added, removed, prepared)
 
     def tidy(self, no_change: AbstractContextManager[object]) -> None:
-        self._store.tidy(no_change)
+        self._store.compact(self._held, no_change)
 
     def prune(self) -> int:
-        return self._store.prune({*self._held.slots, *self._examples.hint_vectors})
+        needed = {*self._held.slots, *self._examples.hint_vectors}
+        return self._store.change(partial(_delete_all_but, needed), deletes=True)
 
     def learn(self, served: Sequence[tuple[str, Origin]]) -> None:
         self._store.check_model()
@@ -114,7 +114,7 @@ class VectorStrategy(Strategy):
     def forget(self, tool: Origin | None) -> int:
         return self._lessons.forget(key_of(tool) if tool else None)
 
-    def request(self, query: str, k: int | None, *, fall_back: bool = False) -> Request:
+    def request(self, query: str, k: int | None, *, fall_back: bool = False) -> EmbeddedQuery:
         """Embed the query and, if `k` is given, ask Chroma for candidates to the best `k`.
 
         With `fall_back`, an outage of Chroma is only logged. The index then scans its own copy of
@@ -126,19 +126,19 @@ class VectorStrategy(Strategy):
         vectors = self._embedder.queries([without_stop_words(part) for part in parts])
         version = self._held.version
         try:
-            nearest = None if k is None else self._store.nearest(vectors, _candidates(k))
+            nearest = None if k is None else self._ask_chroma(vectors, _candidates(k))
             lessons = self._lessons.nearest(vectors[0])
         except IndexUnavailableError as error:
             if not fall_back:
                 raise
             logger.warning("Searching without Chroma, and so without lessons. %s", error)
             nearest, lessons = None, []
-        return Request(parts, vectors, nearest, version, lessons)
+        return EmbeddedQuery(parts, vectors, nearest, version, lessons)
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
         return self.answer(self.request(query, None if scope.server else k), scope, k)
 
-    def answer(self, request: Request, scope: Scope, k: int) -> list[tuple[Document, float]]:
+    def answer(self, request: EmbeddedQuery, scope: Scope, k: int) -> list[tuple[Document, float]]:
         near = self._examples.near(request.vectors[0], request.lessons, scope)
         candidates = list(dict.fromkeys([*self._nearest(request, scope, k), *near]))
         documents, scores = self._score(request, candidates, scope, k)
@@ -153,19 +153,26 @@ class VectorStrategy(Strategy):
     def explain(self, query: str, document: Document) -> str:
         return self.explain_request(self.request(query, None), document)
 
-    def explain_request(self, request: Request, document: Document) -> str:
+    def explain_request(self, request: EmbeddedQuery, document: Document) -> str:
         return "; ".join(self._reasons(request, document))
 
-    def _reasons(self, request: Request, document: Document) -> list[str]:
+    def _ask_chroma(self, vectors: Vectors, count: int) -> list[list[str]] | None:
+        if count > records.MAX_RECORDS:
+            return None
+        return self._store.query(
+            lambda tools: tools.query(vectors, n_results=count, include=[])["ids"], self._held
+        )
+
+    def _reasons(self, request: EmbeddedQuery, document: Document) -> list[str]:
         reasons = [f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"]
         if near := self._examples.near(request.vectors[0], request.lessons, [document]):
             reasons.append(f"hint or lesson: {self._scaled(np.array(near[document]))[0]:.2f}")
         return reasons
 
     def _score(
-        self, request: Request, documents: list[Document], scope: Scope, k: int
+        self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        """The candidates, and a row of their scores for each part of the request."""
+        """Return the candidates, and a row of their scores for each part of the request."""
         return documents, self._similarity(request.vectors, documents, scope.visible)
 
     def _similarity(
@@ -175,7 +182,7 @@ class VectorStrategy(Strategy):
         return self._scaled(cosines(vectors, tools), visible)
 
     def _scaled(self, nearness: Vectors, visible: Mask | None = None) -> Vectors:
-        """Cosines on a scale where an unrelated query gets 0, whatever the model.
+        """Put cosines on a scale where an unrelated query gets 0, whatever the model.
 
         Some models put all texts between 0.7 and 1. Without this, no one weight for keyword
         scores and no one cut could serve them as well as the default model.
@@ -183,25 +190,25 @@ class VectorStrategy(Strategy):
         unrelated = min(float(self._embedder.probe @ self._held.mean_of(visible)), 0.95)
         return np.asarray((nearness - unrelated) / (1 - unrelated), np.float32)
 
-    def _nearest(self, request: Request, scope: Scope, k: int) -> list[Document]:
+    def _nearest(self, request: EmbeddedQuery, scope: Scope, k: int) -> list[Document]:
         held, count = self._held, _candidates(k)
         if request.nearest is not None and request.version == held.version:
             fringe = held.nearest_on_fringe(request.vectors, count)
             answers = [(list(scope.at(fringe)), len(fringe))]
-            for records in request.nearest:
-                slots = (slot for record in records for slot in held.slots.get(record, ()))
-                answers.append((list(scope.at(slots)), len(records)))
+            for ids in request.nearest:
+                slots = (slot for record in ids for slot in held.slots.get(record, ()))
+                answers.append((list(scope.at(slots)), len(ids)))
             if all(len(usable) * 2 >= given for usable, given in answers):
                 return list(dict.fromkeys(chain(*(usable for usable, _ in answers))))
-        # A filter or records of no tool here left too few answers, or the tools have changed.
+        # Scan exactly: Chroma was not asked, its answer is stale, or most of it is out of scope.
         slots_in_scope = [document.slot for document in scope]
         return list(scope.at(held.nearest_among(slots_in_scope, request.vectors, count)))
 
-    def _embed_and_keep(
+    def _embed_and_store(
         self, missing: list[str], texts: dict[str, str], vectors: dict[str, Vectors]
     ) -> None:
-        """Keeping costs as much as the store is large, so it is done at ever longer intervals."""
-        unkept: dict[str, Vectors] = {}
+        """Store the vectors at ever longer intervals, since each write to a folder copies it."""
+        unstored: dict[str, Vectors] = {}
         with tqdm(
             desc="Embedding tools", total=len(missing), unit="tool", delay=2, disable=None
         ) as progress:
@@ -211,15 +218,15 @@ class VectorStrategy(Strategy):
                     embedded = self._embedder.documents([texts[record] for record in chunk])
                 except IndexUnavailableError:
                     with suppress(IndexUnavailableError):
-                        if unkept:
-                            self._store.keep(unkept)
+                        if unstored:
+                            self._store.change(partial(records.write, vectors=unstored))
                     raise
-                unkept.update(zip(chunk, embedded, strict=True))
+                unstored.update(zip(chunk, embedded, strict=True))
                 progress.update(len(chunk))
-                if len(unkept) * 2 >= len(vectors) or chunk[-1] == missing[-1]:
-                    self._store.keep(unkept)
-                    vectors.update(unkept)
-                    unkept = {}
+                if len(unstored) * 2 >= len(vectors) or chunk[-1] == missing[-1]:
+                    self._store.change(partial(records.write, vectors=unstored))
+                    vectors.update(unstored)
+                    unstored = {}
 
 
 def _candidates(k: int) -> int:
@@ -231,12 +238,16 @@ def _of_tools(vectors: Mapping[str, Vectors]) -> dict[str, Vectors]:
 
 
 def _record_id(document: Document) -> str:
-    content = f"{document.name}\0{document.text}".encode(errors="backslashreplace")
-    return hashlib.sha256(content).hexdigest()[:32]
+    """Return a digest of what is embedded, so that workers never write conflicting records."""
+    return digest(f"{document.name}\0{document.text}", 32)
+
+
+def _delete_all_but(needed: set[str], collection: "Collection") -> list[str]:
+    return records.delete(collection, [r for r in records.all_ids(collection) if r not in needed])
 
 
 def _blend(scores: Vectors) -> Vectors:
-    """One score per tool, from a row for the whole request and a row for each clause."""
+    """Return one score per tool, from a row for the whole request and a row for each clause."""
     whole: Vectors = scores[0]
     by_clause = scores[1:]
     if not len(by_clause):

@@ -9,7 +9,6 @@ the change counts, and its files then replace the old ones.
 import os
 import re
 import shutil
-import struct
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -27,7 +26,7 @@ _SEGMENT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 @contextmanager
 def snapshot(folder: Path) -> Iterator[Path]:
-    """A copy to read, which needs neither room in the folder nor the right to write to it."""
+    """Yield a copy to read. That needs neither room in the folder nor the right to write to it."""
     with tempfile.TemporaryDirectory(prefix="toolsearch-") as copy:
         with _locked(folder) if os.access(folder, os.W_OK) else nullcontext():
             files = _files(folder)
@@ -39,7 +38,7 @@ def snapshot(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def transaction(folder: Path) -> Iterator[Path]:
-    """A copy to change. It takes the folder's place if the block ends without an error."""
+    """Yield a copy to change. It takes the folder's place if the block ends without an error."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / _DRAFT
     with _locked(folder):
@@ -76,7 +75,7 @@ def _finish(folder: Path) -> None:
 
 
 def _files(folder: Path) -> dict[Path, Path]:
-    """Chroma's files by their relative path. Anything else in the folder is not ours."""
+    """Return Chroma's files by their relative path. Anything else in the folder is left alone."""
     segments = [each for each in folder.glob("*") if _SEGMENT.fullmatch(each.name)]
     files = [*folder.glob(f"{_DATABASE}*"), *(f for each in segments for f in each.glob("*"))]
     return {file.relative_to(folder): file for file in files if file.is_file()}
@@ -87,28 +86,6 @@ def _copy(files: dict[Path, Path], target: Path) -> None:
         (target / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(file, target / name)
         (target / name).chmod(file.stat().st_mode | 0o600)
-    expose_damage(target)
-
-
-def expose_damage(copy: Path) -> None:
-    """Chroma crashes the process on a graph that was cut short. Make it report an error instead."""
-    for contents in copy.glob("*/index_metadata.pickle"):
-        if _is_cut_short(contents.parent):
-            contents.write_bytes(b"")
-
-
-def _is_cut_short(segment: Path) -> bool:
-    """Whether hnswlib's files hold fewer records than their header counts."""
-    try:
-        *_, records, size = struct.unpack_from("<iQQQQ", (segment / "header.bin").read_bytes())
-        if (segment / "data_level0.bin").stat().st_size < records * size:
-            return True
-        links, end = (segment / "link_lists.bin").read_bytes(), 0
-        for _ in range(records):
-            end += 4 + struct.unpack_from("<I", links, end)[0]
-        return end > len(links) or (segment / "length.bin").stat().st_size < records * 4
-    except (FileNotFoundError, struct.error):
-        return True
 
 
 def _locked(folder: Path) -> AbstractContextManager[object]:

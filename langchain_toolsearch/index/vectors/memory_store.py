@@ -1,69 +1,54 @@
-"""The default store: a Chroma collection of the index's own, in memory."""
+"""The default store: a private Chroma collection in memory."""
 
-from collections.abc import Collection as Several
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
+from chromadb import Collection
+
 from ...forks import is_chroma_engine_lost, new_lock
-from . import chroma
+from . import chroma, records
+from .chroma_internals import private_collection
 from .embedder import Vectors
-from .engine import Engine
-from .lesson_stores import MemoryLessons
 from .matrix import HeldVectors
+from .store import Store, T, Work
 
 
-class MemoryStore:
-    """Answers queries, and keeps nothing. In a forked child it has no engine, and no answer."""
+class MemoryStore(Store):
+    """Answers queries, except in a forked child, where Chroma's embedded engine cannot run."""
 
-    def __init__(self, held: HeldVectors) -> None:
-        self._held = held
-        self._engine = None if is_chroma_engine_lost() else Engine()
-        self.lessons = MemoryLessons()
-        self._tidying = new_lock()
+    def __init__(self) -> None:
+        self._collection: Collection | None = None
+        self._ids: set[str] = set()
+        self._loading, self._compacting = new_lock(), new_lock()
 
-    def read(self, ids: Sequence[str]) -> dict[str, Vectors]:
-        """Those of these vectors that were kept."""
-        return {}
-
-    def keep(self, vectors: Mapping[str, Vectors]) -> None:
-        """Keep new vectors for the next start."""
-
-    def prune(self, ids: Several[str]) -> int:
-        """Delete the kept vectors apart from these."""
-        return 0
-
-    def check_model(self) -> None:
-        """Raise if the kept vectors are another model's."""
-
-    def add(self, vectors: Mapping[str, Vectors]) -> None:
-        """Let queries find these."""
-        if engine := self._running():
-            engine.add(vectors)
-
-    def nearest(self, queries: Vectors, count: int) -> list[list[str]] | None:
-        """For each query, the ids of its nearest records. None if Chroma cannot be asked."""
-        if (engine := self._running()) is None or count > chroma.MAX_RECORDS:
+    def query(self, work: Work[T], needed: HeldVectors | None = None) -> T | None:
+        if self._collection is None or is_chroma_engine_lost():
             return None
         with chroma.reported():
-            return chroma.nearest(engine.collection, queries, count)
+            return work(self._collection)
 
-    def tidy(self, no_change: AbstractContextManager[object]) -> None:
-        """Start afresh once unused records pile up, while searches and changes go on.
+    def load(self, vectors: Mapping[str, Vectors], *, replace: bool = False) -> None:
+        new = {id_: each for id_, each in vectors.items() if replace or id_ not in self._ids}
+        if not new or is_chroma_engine_lost():
+            return
+        with chroma.reported():
+            with self._loading:
+                self._collection = self._collection or private_collection(chroma.GRAPH)
+                collection, ids = self._collection, self._ids
+            ids.update(records.write(collection, new))
 
-        Deleting them would free no memory, and a tool that comes back can use its record again.
-        """
-        engine, held = self._running(), len(self._held.slots)
-        is_due = engine and len(engine.ids) - held > max(held // 2, 1_000)
-        if not is_due or not self._tidying.acquire(blocking=False):
+    def compact(self, needed: HeldVectors, no_change: AbstractContextManager[object]) -> None:
+        # Deleting records would free no memory, so we start afresh once unused ones pile up.
+        count = len(needed.slots)
+        is_due = len(self._ids) - count > max(count // 2, 1_000) and not is_chroma_engine_lost()
+        if not is_due or not self._compacting.acquire(blocking=False):
             return
         try:
-            fresh = Engine()
-            fresh.add(self._held.all())
+            fresh = MemoryStore()
+            fresh.load(needed.all())
             with no_change:
-                fresh.add(self._held.known(self._held.slots.keys() - fresh.ids))
-                self._engine = fresh
+                fresh.load(needed.known(needed.slots.keys() - fresh._ids))
+                with self._loading:
+                    self._collection, self._ids = fresh._collection, fresh._ids
         finally:
-            self._tidying.release()
-
-    def _running(self) -> "Engine | None":
-        return None if is_chroma_engine_lost() else self._engine
+            self._compacting.release()

@@ -1,94 +1,78 @@
-"""`client=`: vectors on a Chroma client of the user's, which workers can share."""
+"""The store for `client=`: a collection on the application's Chroma client."""
 
-from collections.abc import Collection as Several
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+import uuid
+from functools import partial
 
-from chromadb.api import ClientAPI
-from chromadb.api.models.Collection import Collection
+from chromadb import Collection
 
-from ...errors import IndexUnavailableError
-from ...forks import is_chroma_engine_lost, never_free, repaired_in_child
-from . import chroma
-from .embedder import Vectors
-from .lesson_stores import SharedLessons
+from . import chroma, records
+from .chroma_internals import ChromaConnection
 from .matrix import HeldVectors
+from .store import Store, T, Work
+
+# A metadata key whose value changes with the records. The first release set it only to prune.
+_REVISION = "pruned"
 
 
-class SharedStore:
-    """Other workers may add to its collection, prune it or recreate it."""
+class SharedStore(Store):
+    """Other workers may add to the collection, prune it, delete it or restore it from a backup.
 
-    def __init__(self, held: HeldVectors, client: ClientAPI, identity: chroma.Identity) -> None:
-        self._held = held
-        self._given: Any = client
-        self._client: ClientAPI | None = client
-        self._identity = identity
-        self._seen: object = None
-        self.lessons = SharedLessons(self._connected, self._is_lost, identity.of_lessons())
-        repaired_in_child(self, SharedStore._disconnect)
+    After any of these its id or its revision differs, and a worker then looks for its vectors.
+    """
 
-    def read(self, ids: Sequence[str]) -> dict[str, Vectors]:
-        with chroma.reported():
-            return chroma.read(self._open(), ids)
+    is_shared = True
 
-    def keep(self, vectors: Mapping[str, Vectors]) -> None:
-        with chroma.reported():
-            chroma.write(self._verified(), vectors)
+    def __init__(self, connection: ChromaConnection, identity: chroma.Identity) -> None:
+        self._connection, self._identity = connection, identity
+        # The version at which no needed vector was missing. We drop it as soon as we see another,
+        # since a backup could bring it back.
+        self._checked_at: object = None
 
-    def prune(self, ids: Several[str]) -> int:
-        with chroma.reported():
-            return chroma.keep_only(self._verified(), ids)
-
-    def check_model(self) -> None:
-        self._identity.verify()
-
-    def add(self, vectors: Mapping[str, Vectors]) -> None:
-        """Nothing to do: the collection that keeps them also answers queries."""
-
-    def nearest(self, queries: Vectors, count: int) -> list[list[str]] | None:
-        if count > chroma.MAX_RECORDS or self._is_lost():
+    def query(self, work: Work[T], needed: HeldVectors | None = None) -> T | None:
+        if self._connection.is_lost:
             return None
         with chroma.reported():
-            return chroma.nearest(self._open(), queries, count)
+            if (collection := self._open(create=needed is not None)) is None:
+                return None
+            self.check_model()
+            if needed is not None and self._checked_at is None:
+                lost = needed.all()
+                for id_ in records.existing(collection, list(lost)):
+                    del lost[id_]
+                if lost:
+                    self.change(partial(records.write, vectors=lost))
+                else:
+                    self._checked_at = _version(collection)
+            return work(collection)
 
-    def tidy(self, no_change: AbstractContextManager[object]) -> None:
-        """Nothing to do: other workers may need the unused records."""
+    def read(self, work: Work[T]) -> T | None:
+        with chroma.reported():
+            return None if (collection := self._open(create=False)) is None else work(collection)
 
-    def _verified(self) -> Collection:
-        collection = self._open()
-        self._identity.verify()
+    def check_model(self) -> None:
+        self._identity.check_model()
+
+    def change(self, work: Work[list[str]], *, deletes: bool = False) -> int:
+        with chroma.reported():
+            if (collection := self._open(create=not deletes)) is None:
+                return 0
+            self.check_model()
+            try:
+                return len(work(collection))
+            finally:
+                self._checked_at = None
+                collection.modify(metadata={**collection.metadata, _REVISION: uuid.uuid4().hex})
+
+    def _open(self, create: bool) -> Collection | None:
+        client, identity = self._connection.client(), self._identity
+        if (collection := chroma.find(client, identity.name)) is None and create:
+            collection = chroma.create(client, identity.name, identity.header())
+        if collection is not None:
+            identity.check_format(chroma.header_of(collection))
+            if _version(collection) != self._checked_at:
+                self._checked_at = None
         return collection
 
-    def _open(self) -> Collection:
-        client, identity = self._connected(), self._identity
-        collection = chroma.find(client, identity.name) or chroma.create(
-            client, identity.name, identity.metadata()
-        )
-        identity.accept(collection.metadata or {})
-        version = (collection.id, collection.metadata.get("pruned"))
-        if version != self._seen:
-            if vectors := self._held.all():
-                identity.verify()
-                chroma.write(collection, vectors)
-            self._seen = version
-        return collection
 
-    def _connected(self) -> ClientAPI:
-        if self._is_lost():
-            raise IndexUnavailableError(
-                "An embedded Chroma client cannot store vectors after a fork. Pass path= or an "
-                "HttpClient in its place, or add all tools before the fork."
-            )
-        if self._client is None:
-            given = self._given
-            self._client = type(given)(given.tenant, given.database, given.get_settings())
-        return self._client
-
-    def _disconnect(self) -> None:
-        """On the parent's sockets, workers would read each other's answers."""
-        self._client = None
-        never_free(self._given)
-
-    def _is_lost(self) -> bool:
-        return is_chroma_engine_lost() and "rust" in self._given.get_settings().chroma_api_impl
+def _version(collection: Collection) -> object:
+    return collection.id, collection.metadata.get(_REVISION)

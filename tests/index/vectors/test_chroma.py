@@ -1,3 +1,5 @@
+import asyncio
+
 import chromadb
 import pytest
 
@@ -34,3 +36,44 @@ def test_a_collection_that_is_not_ours_to_read_is_left_alone(tmp_path, metadata,
     with pytest.raises(StoredDataError, match=message):
         ToolIndex(everyday(), client=client)
     assert collection.count() == 0
+
+
+def with_dimensions(count):
+    """Like the models that can be shortened, whose vectors all begin alike."""
+    return Watched(lambda vector: [*vector, *[0.0] * (count - len(vector))])
+
+
+@pytest.mark.parametrize("place", ["path", "client"], indirect=True)
+@pytest.mark.parametrize(("stored", "opened"), [(1_024, 1_536), (1_536, 1_024)])
+def test_the_same_model_with_other_dimensions_is_refused(place, stored, opened):
+    early = ToolIndex(embeddings=with_dimensions(opened), **place)
+    ToolIndex(everyday(), embeddings=with_dimensions(stored), **place).learn(QUERY, "run_sql")
+    other = ToolIndex(everyday(), embeddings=with_dimensions(opened), **place)
+    for action in (
+        lambda: other.search(QUERY),
+        lambda: asyncio.run(other.asearch(QUERY, server="any")),
+        lambda: other.add([make("new")]),
+        lambda: other.learn(QUERY, "send_email"),
+        lambda: early.add([make("new")]),
+        other.forget,
+        other.prune,
+    ):
+        with pytest.raises(StoredDataError, match=f"{stored} dimensions.*{opened} dimensions"):
+            action()
+    index = ToolIndex(everyday(), embeddings=(model := with_dimensions(stored)), **place)
+    assert found(index, QUERY)[0] == "run_sql"
+    assert model.documents == []
+
+
+@pytest.mark.parametrize("place", ["path", "client"], indirect=True)
+def test_lessons_with_other_dimensions_are_refused_beside_tools_that_fit(place):
+    ToolIndex(everyday(), embeddings=with_dimensions(1_024), **place).learn(QUERY, "run_sql")
+    if "client" in place:
+        place["client"].delete_collection("tools")
+    else:
+        with chromadb.PersistentClient(place["path"]) as client:
+            client.delete_collection("tools")
+    index = ToolIndex(everyday(), embeddings=with_dimensions(1_536), **place)
+    for action in (lambda: index.search(QUERY), lambda: index.learn(QUERY, "send_email")):
+        with pytest.raises(StoredDataError, match=r"'tools-lessons'.*1024 dimensions"):
+            action()

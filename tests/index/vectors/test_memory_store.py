@@ -35,7 +35,7 @@ def test_search_still_works_after_the_collection_is_rebuilt_for_its_deletions():
 def test_searches_and_changes_go_on_while_the_collection_is_rebuilt(monkeypatch):
     passing = written("passing", 11)
     index = ToolIndex(everyday() + written("stay", 1) + passing, strategy="vector")
-    rebuilding, go_on, add = threading.Event(), threading.Event(), Collection.add
+    rebuilding, go_on, add = threading.Event(), threading.Event(), Collection.upsert
 
     def slow_add(collection, *arguments):
         if threading.current_thread() is remover and not rebuilding.is_set():
@@ -43,7 +43,7 @@ def test_searches_and_changes_go_on_while_the_collection_is_rebuilt(monkeypatch)
             assert go_on.wait(60)
         add(collection, *arguments)
 
-    monkeypatch.setattr(Collection, "add", slow_add)
+    monkeypatch.setattr(Collection, "upsert", slow_add)
     remover = threading.Thread(target=index.remove, args=[[tool.name for tool in passing]])
     remover.start()
     assert rebuilding.wait(60)

@@ -1,0 +1,58 @@
+"""Reading and writing the records of a Chroma collection, a batch at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .embedder import Vectors
+
+if TYPE_CHECKING:
+    from chromadb import Collection
+
+MAX_RECORDS = 300
+"""Chroma Cloud's quota for the records in one read, write or answer."""
+
+
+def rows(collection: "Collection", ids: Sequence[str], *fields: Any) -> Iterator[Any]:
+    """Yield the id and the given fields of each of these records that exists."""
+    for batch in _batches(ids):
+        found: Any = collection.get(ids=batch, include=list(fields))
+        yield from zip(*(found[field] for field in ("ids", *fields)), strict=True)
+
+
+def read(collection: "Collection", ids: Sequence[str]) -> dict[str, Vectors]:
+    return {id_: np.asarray(vector, "f4") for id_, vector in rows(collection, ids, "embeddings")}
+
+
+def existing(collection: "Collection", ids: Sequence[str]) -> list[str]:
+    return [id_ for (id_,) in rows(collection, ids)]
+
+
+def all_ids(collection: "Collection") -> list[str]:
+    starts = range(0, collection.count(), MAX_RECORDS)
+    pages = (collection.get(limit=MAX_RECORDS, offset=at, include=[])["ids"] for at in starts)
+    return [id_ for page in pages for id_ in page]
+
+
+def write(
+    collection: "Collection",
+    vectors: Mapping[str, Vectors],
+    metadata: Mapping[str, Any] | None = None,
+) -> list[str]:
+    """Add or replace records, and return their ids. Both mappings are by id."""
+    for batch in _batches(list(vectors)):
+        matrix = np.array([vectors[id_] for id_ in batch])
+        collection.upsert(batch, matrix, [metadata[id_] for id_ in batch] if metadata else None)
+    return list(vectors)
+
+
+def delete(collection: "Collection", ids: Sequence[str]) -> list[str]:
+    """Delete those of these records that exist, and return their ids."""
+    for batch in _batches(deleted := existing(collection, ids)):
+        collection.delete(ids=batch)
+    return deleted
+
+
+def _batches(ids: Sequence[str]) -> Iterator[list[str]]:
+    return (list(ids[start : start + MAX_RECORDS]) for start in range(0, len(ids), MAX_RECORDS))
