@@ -1,6 +1,6 @@
 """The vectors of an index's tools as one matrix in memory, which gives exact scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -28,11 +28,11 @@ class HeldVectors:
         self._fringe = self.matrix
         self._lock = new_lock()
 
-    def all(self) -> dict[str, Vectors]:
-        """Return every vector by its record id. This is safe to call during a change."""
+    def all(self, but: Container[str] = ()) -> dict[str, Vectors]:
+        """Return the vectors by record id. This is safe to call during a change."""
         with self._lock:
-            rows = self.matrix[[slots[0] for slots in self.slots.values()]]
-            return dict(zip(self.slots, rows, strict=True))
+            ids = [id_ for id_ in self.slots if id_ not in but]
+            return dict(zip(ids, self.matrix[[self.slots[id_][0] for id_ in ids]], strict=True))
 
     def known(self, records: Iterable[str]) -> dict[str, Vectors]:
         return {r: self.matrix[self.slots[r][0]].copy() for r in records if r in self.slots}

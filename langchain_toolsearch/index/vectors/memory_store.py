@@ -47,7 +47,7 @@ class MemoryStore(Store):
             fresh = MemoryStore()
             fresh.load(needed.all())
             with no_change:
-                fresh.load(needed.known(needed.slots.keys() - fresh._ids))
+                fresh.load(needed.all(but=fresh._ids))
                 with self._loading:
                     self._collection, self._ids = fresh._collection, fresh._ids
         finally:

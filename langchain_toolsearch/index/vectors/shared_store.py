@@ -1,6 +1,7 @@
 """The store for `client=`: a collection on the application's Chroma client."""
 
-import uuid
+import secrets
+from dataclasses import dataclass, field
 from functools import partial
 
 from chromadb import Collection
@@ -10,23 +11,34 @@ from .chroma_internals import ChromaConnection
 from .matrix import HeldVectors
 from .store import Store, T, Work
 
-# A metadata key whose value changes with the records. The first release set it only to prune.
-_REVISION = "pruned"
+# Metadata keys. A prune gives the first a new token, and a write appends one to the second.
+_PRUNED, _WRITES = "pruned", "writes"
+_MAX_WRITES = 28
+
+
+@dataclass
+class _Seen:
+    """The records that we have found in the collection. They stay there while it only grows."""
+
+    generation: object = None
+    """The collection's id, and the token of its last prune."""
+    last_write: str = ""
+    ids: set[str] = field(default_factory=set)
+    version: int | None = None
+    """The version of the needed vectors at which none was missing."""
 
 
 class SharedStore(Store):
     """Other workers may add to the collection, prune it, delete it or restore it from a backup.
 
-    After any of these its id or its revision differs, and a worker then looks for its vectors.
+    A restored collection gives itself away by lacking the token of the last write that we saw.
     """
 
     is_shared = True
 
     def __init__(self, connection: ChromaConnection, identity: chroma.Identity) -> None:
         self._connection, self._identity = connection, identity
-        # The version at which no needed vector was missing. We drop it as soon as we see another,
-        # since a backup could bring it back.
-        self._checked_at: object = None
+        self._seen = _Seen()
 
     def query(self, work: Work[T], needed: HeldVectors | None = None) -> T | None:
         if self._connection.is_lost:
@@ -35,14 +47,8 @@ class SharedStore(Store):
             if (collection := self._open(create=needed is not None)) is None:
                 return None
             self.check_model()
-            if needed is not None and self._checked_at is None:
-                lost = needed.all()
-                for id_ in records.existing(collection, list(lost)):
-                    del lost[id_]
-                if lost:
-                    self.change(partial(records.write, vectors=lost))
-                else:
-                    self._checked_at = _version(collection)
+            if needed is not None:
+                self._put_back(collection, needed)
             return work(collection)
 
     def read(self, work: Work[T]) -> T | None:
@@ -60,8 +66,8 @@ class SharedStore(Store):
             try:
                 return len(work(collection))
             finally:
-                self._checked_at = None
-                collection.modify(metadata={**collection.metadata, _REVISION: uuid.uuid4().hex})
+                if self._identity.kind == chroma.TOOLS:
+                    self._announce(deletes)
 
     def _open(self, create: bool) -> Collection | None:
         client, identity = self._connection.client(), self._identity
@@ -69,10 +75,27 @@ class SharedStore(Store):
             collection = chroma.create(client, identity.name, identity.header())
         if collection is not None:
             identity.check_format(chroma.header_of(collection))
-            if _version(collection) != self._checked_at:
-                self._checked_at = None
+            generation = collection.id, collection.metadata.get(_PRUNED)
+            writes = collection.metadata.get(_WRITES, "").split(" ")
+            if generation != self._seen.generation or self._seen.last_write not in writes:
+                self._seen = _Seen(generation)
+            self._seen.last_write = writes[-1]
         return collection
 
+    def _put_back(self, collection: Collection, needed: HeldVectors) -> None:
+        seen, version = self._seen, needed.version
+        if seen.version != version:
+            unseen = needed.all(but=seen.ids)
+            seen.ids.update(records.existing(collection, list(unseen)))
+            if lost := {id_: vector for id_, vector in unseen.items() if id_ not in seen.ids}:
+                self.change(partial(records.write, vectors=lost))
+            else:
+                seen.version = version
 
-def _version(collection: Collection) -> object:
-    return collection.id, collection.metadata.get(_REVISION)
+    def _announce(self, is_prune: bool) -> None:
+        """Mark a change in the metadata, which we read again to keep other workers' marks."""
+        if (collection := self._open(create=False)) is not None:
+            token, metadata = secrets.token_hex(4), collection.metadata
+            writes = " ".join([*metadata.get(_WRITES, "").split(" "), token][-_MAX_WRITES:])
+            mark = {_PRUNED: token} if is_prune else {_WRITES: writes}
+            collection.modify(metadata={**metadata, **mark})

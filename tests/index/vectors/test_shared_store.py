@@ -1,10 +1,12 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from chromadb import Collection
 
 from langchain_toolsearch import IndexUnavailableError, ToolIndex
 
-from ...samples import Watched, everyday, found, make, written
+from ...samples import Stalling, Watched, everyday, found, make, written
 
 QUERY = "mail my boss"
 
@@ -66,3 +68,41 @@ def test_the_quotas_of_chroma_cloud_are_kept(chroma, monkeypatch):
     assert found(index, QUERY, k=200)[0] == found(index, QUERY, k=70)[0] == "send_email"
     assert ToolIndex(everyday(), client=client, embeddings=model).prune() == 700
     assert max(sizes) == 300 and len(model.documents) == 725
+
+
+def test_after_a_write_a_worker_looks_only_for_its_own_new_vectors(chroma, monkeypatch):
+    index, other = (ToolIndex(everyday(), client=chroma.client()) for _ in range(2))
+    index.search(QUERY)
+    other.add([make("theirs")])
+    index.add([make("ours")])
+    asked, get = [], Collection.get
+
+    def noted(collection, ids, **options):
+        asked.extend(ids)
+        return get(collection, ids, **options)
+
+    monkeypatch.setattr(Collection, "get", noted)
+    index.search(QUERY)
+    index.search(QUERY)
+    assert len(asked) == 1
+
+
+def test_the_marks_of_many_writes_fit_in_a_metadata_value(chroma):
+    index = ToolIndex(everyday(), client=chroma.client())
+    for number in range(35):
+        index.add([make(f"new_{number}")])
+    assert 200 < len(chroma.client().get_collection("tools").metadata["writes"]) <= 256
+
+
+def test_a_loss_while_tools_are_being_added_is_made_good(chroma):
+    model = Stalling("cactus")
+    index = ToolIndex(everyday(), client=chroma.client(), strategy="vector", embeddings=model)
+    early = [make("feed", "Feed the cat."), *written("filler", 3)]
+    with ThreadPoolExecutor() as pool:
+        adding = pool.submit(index.add, [*early, make("water", "Water the cactus.")])
+        assert model.stalled.wait(60)
+        assert ToolIndex(everyday(), client=chroma.client()).prune() > 0
+        index.search(QUERY)
+        model.go_on.set()
+        adding.result()
+    assert found(index, "my pet is hungry")[0] == "feed"
