@@ -1,4 +1,4 @@
-"""From what a model wrote to what it meant, and from the keys that it saw to the tool's own."""
+"""Corrects the types of a model's arguments, and replaces the keys that providers reject."""
 
 import json
 import math
@@ -11,19 +11,24 @@ from .forms import is_of_type, type_of
 from .schemas import Schema
 from .valid_names import with_digest
 
-# What Anthropic allows. One other key would fail the whole request.
+# Anthropic rejects the whole request if one property has any other name.
 _VALID_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _NO_READING = object()
+# Pydantic reads a number for these as seconds, which its digits as text may not mean.
+_TIME_FORMATS = ("date-time", "date", "time", "duration")
 
 
 def as_object(value: object) -> dict[str, Any] | None:
-    """A JSON object, which some models send as a string. None if it is anything else."""
+    """Return a JSON object, which some models send as a string, or None for anything else."""
     value = _parsed(value) if isinstance(value, str) else value
     return dict(value) if isinstance(value, Mapping) else None
 
 
 def with_valid_keys(schema: Schema) -> tuple[Schema, dict[str, str]]:
-    """A portable schema in which `$top` or `城市` has a stand-in, and the key for each of those."""
+    """Give each key such as `$top` or `城市` in a portable schema a valid name as a stand-in.
+
+    Returns the new schema, and the original key for each stand-in.
+    """
     own_keys: dict[str, str] = {}
 
     def stand_in(key: str) -> str:
@@ -59,9 +64,10 @@ def with_own_keys(value: Any, own_keys: Mapping[str, str]) -> Any:
 
 
 def as_meant(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """Mend the slips that have one reading under this portable schema, and leave all else.
+    """Correct the mistakes that have only one reading under this portable schema.
 
-    Those are `"250"` for a number, an array or object as JSON text, and null for "not given".
+    Those are `"250"` for a number, `48213` for a string, an array or object as JSON text, and
+    null for an argument that was not given. All other values are left as they are.
     """
     meant: dict[str, Any] = _as_meant(arguments, [schema])
     return meant
@@ -72,6 +78,9 @@ def _as_meant(value: Any, schemas: Sequence[Schema]) -> Any:
     types = {form.get("type") for form in forms}
     if isinstance(value, str) and "string" not in types:
         value = _read(value, forms)
+    # A float is not converted, since parsing has lost whether the model wrote 3.1 or 3.10.
+    if type(value) is int and "string" in types and types.isdisjoint({"integer", "number", None}):
+        return value if any(form.get("format") in _TIME_FORMATS for form in forms) else str(value)
     if isinstance(value, float) and type_of(value) == "integer" and types <= {"integer", "null"}:
         return int(value) if forms and abs(value) <= 2**53 else value
     forms = [form for form in forms if is_of_type(value, form.get("type"))]
@@ -94,7 +103,7 @@ def _read(text: str, forms: Sequence[Schema]) -> Any:
     value = _parsed(text)
     if value is _NO_READING or (isinstance(value, float) and not math.isfinite(value)):
         return text
-    # Where any value will do, so will this text. Only an evident object or array is read then.
+    # A schema with no type accepts the text as it is, so only an object or an array is parsed.
     if any("type" not in form for form in forms) and not isinstance(value, dict | list):
         return text
     types = [name for form in forms if (name := typed(form).get("type"))]
@@ -104,7 +113,7 @@ def _read(text: str, forms: Sequence[Schema]) -> Any:
 
 
 def _names_null(schema: Schema) -> bool:
-    """Whether null is a value of its own here."""
+    """Return True if the schema accepts null, so that null does not mean "not given"."""
     types = {form.get("type") for form in typed(schema).get("anyOf", [typed(schema)])}
     return not types.isdisjoint({"null", None})
 

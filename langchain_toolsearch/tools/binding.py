@@ -1,4 +1,4 @@
-"""A tool as the model sees it."""
+"""`Binding`: a tool under the name and with the schema that the model sees."""
 
 import hashlib
 import inspect
@@ -12,9 +12,9 @@ from langchain_core.tools import BaseTool
 from ..text import spaced
 from .arguments import as_meant, with_own_keys, with_valid_keys
 from .origins import origin, unmarked
-from .schemas import Schema, portable
+from .schemas import Schema, has_rejected_keyword, portable
 from .tokens import definition, estimate_tokens
-from .validation import Checker
+from .validation import Checker, non_finite_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class Binding:
 
     @cached_property
     def tool(self) -> BaseTool:
-        """What runs: `source` itself, or a copy of it if any provider would reject it."""
+        """The tool that runs: `source`, or a copy with a name and schema that providers accept."""
         changes: dict[str, Any] = {}
         if self.name != self.source.name:
             metadata = self.source.metadata or {}
@@ -40,14 +40,14 @@ class Binding:
 
     @cached_property
     def shown(self) -> BaseTool:
-        """What is bound. A Pydantic schema goes as it is, unless a client would fail on it."""
-        if self._has_json_schema or not (self._sent[1] or _has_odd_choices(self._own_schema)):
+        """The tool that is bound. It keeps a Pydantic schema, unless a provider would reject it."""
+        if self._has_json_schema or not (self._sent[1] or has_rejected_keyword(self._own_schema)):
             return self.tool
         return self.tool.model_copy(update={"args_schema": self.schema})
 
     @property
     def schema(self) -> Schema:
-        """The portable one."""
+        """The portable schema, with stand-ins for the keys that a provider would reject."""
         return self._sent[0]
 
     @cached_property
@@ -56,26 +56,26 @@ class Binding:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when the name comes to mean another tool, or the tool is defined anew."""
+        """A digest of the tool's origin, description and schema. Stored threads hold it."""
         facts = [self.origin, unmarked(self.source), self._own_schema]
         text = json.dumps(facts, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @property
     def origin(self) -> list[str | None]:
-        """As graph state holds it."""
+        """The tool's server and original name, as a list for the graph's state."""
         return list(origin(self.source))
 
     def as_meant(self, arguments: dict[str, Any]) -> dict[str, Any]:
         return as_meant(arguments, self.schema)
 
     def for_the_tool(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The model's arguments under the tool's own keys."""
+        """Return the model's arguments with each stand-in changed back to the tool's own key."""
         own: dict[str, Any] = with_own_keys(arguments, self._sent[1])
         return own
 
     def problem(self, arguments: dict[str, Any], *, dispatched: bool) -> str | None:
-        """Why the tool must not be given these. Pydantic checks the values of its own tools."""
+        """Say why the tool must not get these arguments. Pydantic checks its own tools further."""
         arguments = self.for_the_tool(arguments)
         if self._has_json_schema:
             # Servers often call an argument required that they can do without. Through
@@ -83,7 +83,7 @@ class Binding:
             may_lack = not dispatched and origin(self.source).server is not None
             return self._checker.problem(arguments, may_lack=may_lack)
         unknown = sorted(arguments.keys() - self._keys) if self._keys is not None else ()
-        return f"it has no argument {unknown[0]!r}" if unknown else None
+        return f"it has no argument {unknown[0]!r}" if unknown else non_finite_number(arguments)
 
     @property
     def _has_json_schema(self) -> bool:
@@ -91,7 +91,7 @@ class Binding:
 
     @cached_property
     def _own_schema(self) -> Schema:
-        """An MCP tool keeps its server's beside the rewritten one."""
+        """The schema as its author wrote it, which an MCP tool keeps in `server_schema`."""
         schema = getattr(self.source, "server_schema", self.source.args_schema)
         return schema if isinstance(schema, dict) else definition(self.source)["parameters"]
 
@@ -105,7 +105,7 @@ class Binding:
 
     @cached_property
     def _keys(self) -> set[str] | None:
-        """The arguments that Pydantic would not drop in silence. None if there may be any."""
+        """The arguments that a Pydantic tool takes, or None if it may take any. It drops others."""
         model: Any = self.source.args_schema
         if not hasattr(model, "model_fields") or model.model_config.get("extra") == "allow":
             return None
@@ -124,12 +124,3 @@ class Binding:
             if isinstance(field.validation_alias, str)
         }
         return {*model.model_fields, *aliases, *self._own_schema.get("properties", ())}
-
-
-def _has_odd_choices(schema: object) -> bool:
-    """Gemini's client raises on an enum that holds anything but strings."""
-    if isinstance(schema, dict):
-        values = schema.get("enum")
-        is_odd = isinstance(values, list) and not all(isinstance(each, str) for each in values)
-        return is_odd or any(map(_has_odd_choices, schema.values()))
-    return isinstance(schema, list) and any(map(_has_odd_choices, schema))

@@ -1,11 +1,12 @@
-"""Combining schemas so that the result accepts at least what it should.
+"""Combines schemas so that the result accepts every value that it should, and perhaps more.
 
-A form is a schema with no references and at most one type, or else an `anyOf` of such. Its `enum`
-is a dict, from each value's JSON text to its title. None is the form that accepts nothing.
+The functions work on "forms". A form is a schema with no references and at most one type, or an
+`anyOf` of such schemas. Its `enum` is a dict from each value's JSON text to that value's title.
+None is the form that accepts nothing.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Form = dict[str, Any]
@@ -35,8 +36,20 @@ def is_of_type(value: object, name: str | None) -> bool:
     return name in (None, type_of(value)) or (name, type_of(value)) == ("number", "integer")
 
 
+def leaves(value: object) -> Iterator[tuple[tuple[Any, ...], object]]:
+    """Yield each scalar in a JSON value, after the keys and positions that lead to it."""
+    waiting: list[tuple[tuple[Any, ...], object]] = [((), value)]
+    while waiting:
+        path, value = waiting.pop()
+        if isinstance(value, Mapping | list | tuple):
+            pairs = value.items() if isinstance(value, Mapping) else enumerate(value)
+            waiting += [((*path, key), each) for key, each in pairs]
+        else:
+            yield path, value
+
+
 def both(first: Form | None, second: Form | None) -> Form | None:
-    """What satisfies the two. Where only one keyword can stand, the first's does."""
+    """Return a form for the values that both accept. If a keyword clashes, the first one wins."""
     if first is None or second is None:
         return None
     if "anyOf" not in first and "anyOf" not in second:
@@ -53,7 +66,7 @@ def both(first: Form | None, second: Form | None) -> Form | None:
 
 
 def either(forms: Iterable[Form | None]) -> Form | None:
-    """What satisfies any of them."""
+    """Return a form for the values that any of these accepts."""
     given = [form for form in forms if form is not None]
     flat = [each for form in given for each in form.get("anyOf", [form])]
     options: dict[str, Form] = {}
@@ -70,14 +83,14 @@ def either(forms: Iterable[Form | None]) -> Form | None:
 
 
 def options_of(form: Form) -> list[Form]:
-    """Its alternatives, without the notes that are about the whole."""
+    """Return a form's alternatives, without the description and default of the whole form."""
     if "anyOf" in form:
         return list(form["anyOf"])
     return [{key: value for key, value in form.items() if key not in NOTES}]
 
 
 def as_one_object(form: Form) -> Form:
-    """One object that stands for all of its alternatives that are objects."""
+    """Merge those of a form's alternatives that are objects into one object."""
     options = [each for each in options_of(form) if each.get("type", "object") == "object"]
     if len(options) <= 1:
         return {**next(iter(options), {}), "type": "object"}
@@ -126,7 +139,7 @@ def _both_plain(first: Form, second: Form) -> Form | None:
 
 
 def _with_choices(known: Form | None, option: Form, *, titled: bool) -> Form:
-    """Join constants into one list. What described a lone constant becomes its title."""
+    """Join constants into one `enum`. A lone constant's description becomes its title."""
     choices = option["enum"]
     if titled and len(choices) == 1 and "description" in option:
         [(text, title)] = choices.items()

@@ -1,4 +1,4 @@
-"""Where a tool comes from, whatever it is called here."""
+"""Reads and writes a tool's origin: its server and the name that it has there."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -27,27 +27,27 @@ def origin(tool: BaseTool) -> Origin:
 
 
 def title(tool: BaseTool) -> str:
-    """Its name for people, from wherever an MCP client puts it."""
+    """Return the tool's display title, from any of the places where MCP clients put it."""
     places = [("mcp", "tool", "title"), ("mcp", "tool", "annotations", "title"), ("title",)]
     return " ".join(dict.fromkeys((_text_at(tool, *keys) or "")[:200] for keys in places)).strip()
 
 
 def instructions(tool: BaseTool) -> str:
-    """The start of what its server says about using its tools."""
+    """Return the start of the instructions that the tool's server gives for its tools."""
     return (_text_at(tool, "mcp", "server", "instructions") or "")[:MAX_INSTRUCTIONS].strip()
 
 
 def origin_metadata(
     server: str, name: str, title: str | None = None, instructions: str | None = None
 ) -> dict[str, dict[str, dict[str, str]]]:
-    """The metadata from which these are read."""
+    """Build the tool metadata that `origin`, `title` and `instructions` read."""
     told = {"instructions": instructions[:MAX_INSTRUCTIONS]} if instructions else {}
     titled = {"title": title} if title else {}
     return {"mcp": {"server": {"name": server, **told}, "tool": {"name": name, **titled}}}
 
 
 def with_origin(tool: BaseTool, name: str, source: Origin, *, marked: bool) -> BaseTool:
-    """A copy under this name. If `marked`, its description starts with its server."""
+    """Return a renamed copy of the tool. If `marked`, its description starts with `[server]`."""
     metadata = tool.metadata or {}
     mcp = dict(given) if isinstance(given := metadata.get("mcp"), Mapping) else {}
     for part, value in (("server", source.server), ("tool", source.name)):
@@ -60,7 +60,7 @@ def with_origin(tool: BaseTool, name: str, source: Origin, *, marked: bool) -> B
 
 
 def unmarked(tool: BaseTool) -> str:
-    """The description as the tool's author wrote it."""
+    """Return the tool's description without the `[server]` that `with_origin` adds."""
     server = origin(tool).server
     return tool.description.removeprefix(f"[{server}] ") if server else tool.description
 

@@ -1,4 +1,4 @@
-"""JSON Schemas rewritten into the subset that every provider and its client accepts."""
+"""Rewrites a JSON Schema into a "portable" one, which every provider and its client accepts."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from .forms import BOUNDS, NOTES, Form, as_one_object, both, either, options_of, type_of
+from .forms import BOUNDS, NOTES, Form, as_one_object, both, either, leaves, options_of, type_of
 
 Schema = dict[str, Any]
 
@@ -23,8 +23,12 @@ _KEYWORDS = {
     "object": ("properties", "required", "additionalProperties"),
     "null": (),
 }
-# What each subschema counts for, besides its text: about the length of {"type":"string"}.
+# Each subschema costs this much besides its text. It is about the length of {"type":"string"}.
 _NODE_CHARACTERS = 16
+# Lookaround and backreferences, which OpenAI rejects.
+_BACKTRACKING = re.compile(r"\(\?(?:<?[=!]|P=)|\\[1-9]")
+# Anthropic rejects an integer that overflows 64 bits. A JSON parser may round one up to that.
+_MAX_NUMBER = 2**63 - 1024
 
 
 class SchemaLimitError(ValueError):
@@ -32,7 +36,7 @@ class SchemaLimitError(ValueError):
 
 
 def portable(schema: Mapping[str, Any]) -> Schema:
-    """An object schema with no references, which accepts all that `schema` does.
+    """Return an object schema with no references, which accepts all that `schema` does.
 
     A rule that some provider rejects is dropped or put into words. Calls are still checked
     against `schema` itself.
@@ -43,8 +47,19 @@ def portable(schema: Mapping[str, Any]) -> Schema:
     return {"type": "object", "properties": root.get("properties", {}), **kept}
 
 
+def has_rejected_keyword(schema: Mapping[str, Any]) -> bool:
+    """Return True if some provider would reject a choice, a number or a pattern in the schema."""
+    return any(
+        # Gemini's client raises on an enum that holds anything but strings.
+        (path[-2:-1] == ("enum",) and isinstance(path[-1], int) and not isinstance(value, str))
+        or (path[-1] == "pattern" and bool(_BACKTRACKING.search(str(value))))
+        or _is_huge(value)
+        for path, value in leaves(schema)
+    )
+
+
 class _Budget:
-    """Spent as references are inlined and unions multiplied, which can expand without bound."""
+    """Limits a schema's size, which inlined references and multiplied unions can blow up."""
 
     def __init__(self) -> None:
         self._left = MAX_CHARACTERS
@@ -73,7 +88,7 @@ class _Reader(_Budget):
         form = both(own | self._children(node, depth + 1, open_refs), _types(node))
         choices = self._choices(node)
         if choices and not both(form, choices):
-            # Such as an array whose `enum` was meant for its items.
+            # No choice has the stated type, as when an array has the `enum` of its items.
             texts = [text for each in options_of(choices) for text in each["enum"]]
             words = f"{own.get('description', '')} Values: {', '.join(texts)}.".strip()
             form, choices = {**(form or {}), "description": words}, {}
@@ -188,16 +203,18 @@ def _types(node: Mapping[str, Any]) -> Form:
 
 
 def _plain_keywords(node: Mapping[str, Any]) -> Form:
-    """The keywords that hold no subschema, where their values are well formed."""
+    """Return the keywords that hold no subschema, if every provider takes their values."""
     form: Form = {
         key: node[key] for key in ("description", "format") if isinstance(node.get(key), str)
     }
-    form |= {key: node[key] for key in BOUNDS if type(node.get(key)) in (int, float)}
-    if isinstance(pattern := node.get("pattern"), str) and _compiles(pattern):
+    bounds = {key: node[key] for key in BOUNDS if type(node.get(key)) in (int, float)}
+    form |= {key: bound for key, bound in bounds.items() if not _is_huge(bound)}
+    if isinstance(pattern := node.get("pattern"), str) and _is_plain_pattern(pattern):
         form["pattern"] = pattern
     # Clients take a "$ref" for a reference wherever it stands.
-    if "default" in node and "$ref" not in str(node["default"]):
-        form["default"] = node["default"]
+    if "default" in node and "$ref" not in str(default := node["default"]):
+        is_sendable = not any(_is_huge(value) for _, value in leaves(default))
+        form |= {"default": default} if is_sendable else {}
     if required := [key for key in _listed(node.get("required")) if isinstance(key, str)]:
         form["required"] = list(dict.fromkeys(required))
     return form
@@ -207,9 +224,14 @@ def _listed(value: object) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else []
 
 
-def _compiles(pattern: str) -> bool:
+def _is_huge(value: object) -> bool:
+    """Return True for a number near or past 64 bits, for infinity and for NaN."""
+    return isinstance(value, int | float) and not abs(value) < _MAX_NUMBER
+
+
+def _is_plain_pattern(pattern: str) -> bool:
     try:
         re.compile(pattern)
     except (re.error, RecursionError, OverflowError):
         return False
-    return True
+    return not _BACKTRACKING.search(pattern)

@@ -1,4 +1,4 @@
-"""What a tool definition costs in a request."""
+"""Estimates how many tokens a tool's definition takes in a request."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 
 def definition(tool: BaseTool) -> dict[str, Any]:
-    """The name, description and parameters that a model is sent."""
+    """Return the name, description and parameters that a model is sent."""
     function: dict[str, Any] = convert_to_openai_tool(tool)["function"]
     return function
 
@@ -18,7 +18,7 @@ def compact(value: object) -> str:
 
 
 def estimate_tokens(tool: BaseTool) -> int:
-    """A token for every four ASCII characters of the definition, and one for any other."""
+    """Count one token for every four ASCII characters, and one for each other character."""
     text = compact(definition(tool))
     plain = len(text.encode("ascii", errors="ignore"))
     return -(-plain // 4) + len(text) - plain

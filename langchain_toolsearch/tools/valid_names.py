@@ -1,4 +1,4 @@
-"""The names that every provider accepts."""
+"""Makes tool names that every provider accepts."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,7 @@ def is_valid(name: str) -> bool:
 
 
 def make_valid(name: str) -> str:
-    """The nearest valid name. Different names may give the same one."""
+    """Return the nearest valid name. Different names may give the same result."""
     cleaned = re.sub(r"[^A-Za-z0-9_-]+", "_", name)
     if not cleaned[:1].isalpha():
         cleaned = f"tool_{cleaned.strip('_-')}".rstrip("_")
@@ -26,12 +26,12 @@ def make_valid(name: str) -> str:
 
 
 def with_digest(name: str) -> str:
-    """A valid name that ends in a digest of `name`, and so depends on no other tool."""
+    """Return a valid name that ends in a digest of `name`, and so depends on no other tool."""
     return f"{make_valid(name[:50])}_{digest(name, 6, errors='replace')}"
 
 
 def name_for_model(name: str, taken: Callable[[str], bool], indexed: Callable[[str], bool]) -> str:
-    """The name under which an indexed tool is bound: its own, if that is valid and free."""
+    """Return the name to bind an indexed tool under: its own, if that is valid and free."""
     if is_valid(name) and name not in RESERVED and not taken(name):
         return name
     alias = with_digest(name)

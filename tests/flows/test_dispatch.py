@@ -35,7 +35,8 @@ def test_the_request_stays_fixed_and_schemas_come_in_the_reply(drive, ran):
     assert first.names == ["search_tools", "call_tool"]
     assert all(request.tools == first.tools for request in later)
     assert '"required":["to"]' in run.results[0].text
-    assert ran == [("mail", slow_for_regex), ("mail", {"to": "a"})]
+    assert "does not match" in run.results[1].text
+    assert ran == [("mail", {"to": "a"})]
     [sent] = later[-1].messages[3].tool_calls
     assert (sent["name"], sent["args"]["arguments"]) == ("call_tool", slow_for_regex)
 
@@ -44,7 +45,7 @@ def test_the_request_stays_fixed_and_schemas_come_in_the_reply(drive, ran):
     ("reply", "advice"),
     [
         (dispatch("mail", {}), "'to' is a required property"),
-        (dispatch("mail", {"to": 5}), "to: 5 is not of type 'string'"),
+        (dispatch("mail", {"to": True}), "to: True is not of type 'string'"),
         (dispatch("mail", "[1]"), "a JSON object"),
         (dispatch(None), "a tool's name"),
         (dispatch("run_sql"), "Call search_tools"),

@@ -122,3 +122,32 @@ TITLED = [{"const": "r", "title": "Red"}, {"const": "g", "description": "Like gr
 )
 def test_the_model_still_sees_the_choices_and_their_titles(schema, expected):
     assert portable(with_property(schema, **LEVEL)) == with_property(expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "keyword", "value"),
+    [
+        *[("string", "pattern", each) for each in ("^(?!a)", "(?=a)", "(?<!a)b", r"(a)\1")],
+        ("integer", "maximum", 9223372036854776000),
+        ("integer", "maximum", 2**63 - 1),
+        ("integer", "minimum", -9223372036854776000),
+        ("number", "exclusiveMaximum", 1.7976931348623157e308),
+        ("number", "maximum", float("inf")),
+        ("string", "maxLength", 2**64),
+        ("integer", "default", 2**64),
+        ("object", "default", {"limits": [float("nan")]}),
+    ],
+)
+def test_a_keyword_that_a_provider_rejects_is_left_out(kind, keyword, value):
+    assert portable(with_property({"type": kind, keyword: value})) == with_property({"type": kind})
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "string", "pattern": r"^(?:a)[\u4e00-\u9fa5]{1,2000}$"},
+        {"type": "integer", "minimum": -(2**53 - 1), "maximum": 2**53 - 1},
+    ],
+)
+def test_a_keyword_that_only_resembles_such_a_one_is_kept(schema):
+    assert portable(with_property(schema)) == with_property(schema)
