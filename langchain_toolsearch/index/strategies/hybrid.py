@@ -36,9 +36,9 @@ class HybridStrategy(VectorStrategy):
         self.keywords.update(added, removed)
         super().update(added, removed)
 
-    def _reasons(self, request: EmbeddedQuery, document: Document) -> list[str]:
+    def explain_request(self, request: EmbeddedQuery, document: Document) -> str:
         keywords = self.keywords.explain(request.parts[0], document)
-        return super()._reasons(request, document) + ([keywords] if keywords else [])
+        return "; ".join(filter(None, [super().explain_request(request, document), keywords]))
 
     def _score(
         self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -25,9 +25,6 @@ from ..vectors.store import Store
 from ..words import clauses, without_stop_words
 from .base import Strategy
 from .examples import HINT_PREFIX, NONE, Examples, hint_texts, lifted
-
-if TYPE_CHECKING:
-    from chromadb import Collection
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +76,7 @@ class VectorStrategy(Strategy):
     def embed(self, texts: dict[str, str]) -> dict[str, Vectors]:
         """Return these records' vectors. Those that the store lacks are embedded and stored."""
         vectors = self._store.read(partial(records.read, ids=list(texts))) or {}
-        missing = [record for record in texts if record not in vectors]
-        if missing:
+        if missing := [record for record in texts if record not in vectors]:
             self._store.check_model()
             self._embed_and_store(missing, texts, vectors)
         self._store.load(_of_tools(vectors))
@@ -103,7 +99,7 @@ class VectorStrategy(Strategy):
 
     def prune(self) -> int:
         needed = {*self._held.slots, *self._examples.hint_vectors}
-        return self._store.change(partial(_delete_all_but, needed), deletes=True)
+        return self._store.change(partial(records.delete_all, but=needed), deletes=True)
 
     def learn(self, served: Sequence[tuple[str, Origin]]) -> None:
         self._store.check_model()
@@ -154,7 +150,10 @@ class VectorStrategy(Strategy):
         return self.explain_request(self.request(query, None), document)
 
     def explain_request(self, request: EmbeddedQuery, document: Document) -> str:
-        return "; ".join(self._reasons(request, document))
+        reason = f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"
+        if near := self._examples.near(request.vectors[0], request.lessons, [document]):
+            reason += f"; hint or lesson: {self._scaled(np.array(near[document]))[0]:.2f}"
+        return reason
 
     def _ask_chroma(self, vectors: Vectors, count: int) -> list[list[str]] | None:
         if count > records.MAX_RECORDS:
@@ -162,12 +161,6 @@ class VectorStrategy(Strategy):
         return self._store.query(
             lambda tools: tools.query(vectors, n_results=count, include=[])["ids"], self._held
         )
-
-    def _reasons(self, request: EmbeddedQuery, document: Document) -> list[str]:
-        reasons = [f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"]
-        if near := self._examples.near(request.vectors[0], request.lessons, [document]):
-            reasons.append(f"hint or lesson: {self._scaled(np.array(near[document]))[0]:.2f}")
-        return reasons
 
     def _score(
         self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int
@@ -212,8 +205,7 @@ class VectorStrategy(Strategy):
         with tqdm(
             desc="Embedding tools", total=len(missing), unit="tool", delay=2, disable=None
         ) as progress:
-            for start in range(0, len(missing), _CHUNK):
-                chunk = missing[start : start + _CHUNK]
+            for chunk in records.batches(missing, _CHUNK):
                 try:
                     embedded = self._embedder.documents([texts[record] for record in chunk])
                 except IndexUnavailableError:
@@ -240,10 +232,6 @@ def _of_tools(vectors: Mapping[str, Vectors]) -> dict[str, Vectors]:
 def _record_id(document: Document) -> str:
     """Return a digest of what is embedded, so that workers never write conflicting records."""
     return digest(f"{document.name}\0{document.text}", 32)
-
-
-def _delete_all_but(needed: set[str], collection: "Collection") -> list[str]:
-    return records.delete(collection, [r for r in records.all_ids(collection) if r not in needed])
 
 
 def _blend(scores: Vectors) -> Vectors:

@@ -16,7 +16,6 @@ from ...forks import is_chroma_engine_lost
 from . import chroma, folder, records
 from .chroma import Header, Identity
 from .chroma_internals import embedded_settings, expose_damage
-from .matrix import HeldVectors
 from .memory_store import MemoryStore
 from .store import T, Work
 
@@ -33,10 +32,6 @@ class DiskStore(MemoryStore):
     def __init__(self, path: Path, identity: Identity) -> None:
         super().__init__()
         self._path, self._identity = path.expanduser().resolve(), identity
-
-    def query(self, work: Work[T], needed: HeldVectors | None = None) -> T | None:
-        self.check_model()
-        return super().query(work)
 
     def read(self, work: Work[T]) -> T | None:
         name, kind = self._identity.name, self._identity.kind

@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from filelock import FileLock
@@ -28,7 +28,7 @@ _SEGMENT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 def snapshot(folder: Path) -> Iterator[Path]:
     """Yield a copy to read. That needs neither room in the folder nor the right to write to it."""
     with tempfile.TemporaryDirectory(prefix="toolsearch-") as copy:
-        with _locked(folder) if os.access(folder, os.W_OK) else nullcontext():
+        with FileLock(folder / _LOCK) if os.access(folder, os.W_OK) else nullcontext():
             files = _files(folder)
             if (folder / _READY).exists():
                 files = {n: f for n, f in files.items() if not f.match(_JOURNALS)}
@@ -41,7 +41,7 @@ def transaction(folder: Path) -> Iterator[Path]:
     """Yield a copy to change. It takes the folder's place if the block ends without an error."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / _DRAFT
-    with _locked(folder):
+    with FileLock(folder / _LOCK):
         _finish(folder)
         shutil.rmtree(draft, ignore_errors=True)
         try:
@@ -86,10 +86,6 @@ def _copy(files: dict[Path, Path], target: Path) -> None:
         (target / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(file, target / name)
         (target / name).chmod(file.stat().st_mode | 0o600)
-
-
-def _locked(folder: Path) -> AbstractContextManager[object]:
-    return FileLock(folder / _LOCK)
 
 
 def _flush(path: Path) -> None:

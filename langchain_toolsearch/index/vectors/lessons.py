@@ -55,8 +55,9 @@ class Lessons:
 
     def forget(self, tool: str | None) -> int:
         """Delete the lessons of the tool with this key, or all, and count them."""
+        delete = partial(records.delete, ids=_ids_of(tool)) if tool else records.delete_all
         with self._lock:
-            count = self._store.change(partial(_delete, tool), deletes=True)
+            count = self._store.change(delete, deletes=True)
             kept = {id_: each for id_, each in self._held.items() if tool not in (None, each.tool)}
             if gone := list(self._held.keys() - kept.keys()):
                 self._store.query(partial(records.delete, ids=gone))
@@ -64,7 +65,9 @@ class Lessons:
             return max(count, len(gone))
 
     def nearest(self, query: Vectors) -> Nearest:
-        if not (held := self._held) and not self._store.is_shared:
+        if held := self._held:
+            self._store.check_model()
+        elif not self._store.is_shared:
             return []
         if (answer := self._store.query(partial(_nearest, query))) is not None or not held:
             return answer or []
@@ -117,10 +120,6 @@ def _write(new: Sequence[Lesson], collection: "Collection") -> list[str]:
     placed = _placed(_read(collection, _ids_of(*{each.tool for each in new})), new)
     times = {id_: {"time": each.time} for id_, each in placed.items()}
     return records.write(collection, {id_: each.vector for id_, each in placed.items()}, times)
-
-
-def _delete(tool: str | None, collection: "Collection") -> list[str]:
-    return records.delete(collection, _ids_of(tool) if tool else records.all_ids(collection))
 
 
 def _nearest(query: Vectors, collection: "Collection") -> Nearest:

@@ -1,6 +1,6 @@
 """Reading and writing the records of a Chroma collection, a batch at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ MAX_RECORDS = 300
 
 def rows(collection: "Collection", ids: Sequence[str], *fields: Any) -> Iterator[Any]:
     """Yield the id and the given fields of each of these records that exists."""
-    for batch in _batches(ids):
+    for batch in batches(ids):
         found: Any = collection.get(ids=batch, include=list(fields))
         yield from zip(*(found[field] for field in ("ids", *fields)), strict=True)
 
@@ -41,7 +41,7 @@ def write(
     metadata: Mapping[str, Any] | None = None,
 ) -> list[str]:
     """Add or replace records, and return their ids. Both mappings are by id."""
-    for batch in _batches(list(vectors)):
+    for batch in batches(list(vectors)):
         matrix = np.array([vectors[id_] for id_ in batch])
         collection.upsert(batch, matrix, [metadata[id_] for id_ in batch] if metadata else None)
     return list(vectors)
@@ -49,10 +49,14 @@ def write(
 
 def delete(collection: "Collection", ids: Sequence[str]) -> list[str]:
     """Delete those of these records that exist, and return their ids."""
-    for batch in _batches(deleted := existing(collection, ids)):
+    for batch in batches(deleted := existing(collection, ids)):
         collection.delete(ids=batch)
     return deleted
 
 
-def _batches(ids: Sequence[str]) -> Iterator[list[str]]:
-    return (list(ids[start : start + MAX_RECORDS]) for start in range(0, len(ids), MAX_RECORDS))
+def delete_all(collection: "Collection", but: Container[str] = ()) -> list[str]:
+    return delete(collection, [id_ for id_ in all_ids(collection) if id_ not in but])
+
+
+def batches(ids: Sequence[str], size: int = MAX_RECORDS) -> Iterator[list[str]]:
+    return (list(ids[start : start + size]) for start in range(0, len(ids), size))
