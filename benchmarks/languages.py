@@ -8,6 +8,7 @@ from langchain_huggingface import HuggingFaceEmbeddings
 
 from langchain_toolsearch import Case, LocalEmbeddings, ToolIndex
 from langchain_toolsearch.index.relevance import find
+from langchain_toolsearch.index.tool_index import core_of
 from tests.samples import MULTILINGUAL, everyday
 
 from .common import scores, searcher, table
@@ -25,7 +26,7 @@ def run(sets, plot):
         index, row = ToolIndex(tools, embeddings=model), [label]
         for language in LANGUAGES:
             cases = [Case(each[language], [each["relevant"]]) for each in requests]
-            doubtful = 100 * fmean(find(index, case.query, 5).doubtful for case in cases)
+            doubtful = 100 * fmean(find(core_of(index), case.query, 5).doubtful for case in cases)
             row.append((*scores(cases, searcher(index)), doubtful))
         rows.append(row)
     table("hit@1 / recall@5 / doubtful", ["model", *LANGUAGES], rows)

@@ -8,6 +8,7 @@ import numpy as np
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
 from langchain_toolsearch.index.relevance import find
+from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.index.vectors.lessons import Lesson, key_of
 from langchain_toolsearch.tools.origins import origin
 
@@ -89,7 +90,9 @@ def harm(sets, model):
 def doubt(sets, model):
     def share(catalog, queries):
         index = ToolIndex(sets[catalog].tools, embeddings=model)
-        return 100 * fmean(find(index, case.query, 5).doubtful for case in sets[queries].cases)
+        return 100 * fmean(
+            find(core_of(index), case.query, 5).doubtful for case in sets[queries].cases
+        )
 
     pairs = [("azure", "livemcp"), ("azure", "metatool"), ("livemcp", "azure")]
     pairs += [(name, name) for name in ("livemcp", "azure", "bfcl", "metatool")]
@@ -106,7 +109,9 @@ def speed(sets, model):
     vectors = noise.choice(real, LESSONS) + noise.normal(0, 0.03, (LESSONS, real.shape[1]))
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f4")
     keys = [key_of(origin(tool)) for tool in tools]
-    learned.strategy._lessons.teach([Lesson(keys[n % TOOLS], v, n) for n, v in enumerate(vectors)])
+    core_of(learned).strategy._lessons.teach(
+        [Lesson(keys[n % TOOLS], v, n) for n, v in enumerate(vectors)]
+    )
     times = [[seconds(each.search, query) for each in (plain, learned)] for query in queries * 2]
     without, with_lessons = (1000 * median(column) for column in zip(*times, strict=True))
     table(

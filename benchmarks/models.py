@@ -5,6 +5,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
 from langchain_toolsearch.index.relevance import strong
+from langchain_toolsearch.index.tool_index import core_of
 
 from . import peers
 from .common import Remembered
@@ -29,7 +30,9 @@ class E5(Embeddings):
 def after_the_cut(model):
     def build(tools):
         index = ToolIndex(tools, embeddings=model)
-        return lambda query: [hit.tool.name for hit in strong(index.search(query), index.strategy)]
+        return lambda query: [
+            hit.tool.name for hit in strong(index.search(query), core_of(index).strategy)
+        ]
 
     return build
 
@@ -42,7 +45,7 @@ def reranked(tools):
 
     def search(query):
         names = [hit.tool.name for hit in index.search(query, RERANKED)]
-        texts = [index.catalog.by_name[name].text for name in names]
+        texts = [core_of(index).catalog.by_name[name].text for name in names]
         return [names[each["corpus_id"]] for each in judge.rank(query, texts)]
 
     return search

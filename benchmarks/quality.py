@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
 from langchain_toolsearch.index.relevance import strong
+from langchain_toolsearch.index.tool_index import core_of
 
 from . import peers
 from .common import Remembered, scores, searcher, table
@@ -36,7 +37,7 @@ def cut_curve(sets, strategy, model):
         [(index.search(case.query), set(case.relevant)) for case in each.cases]
         for index, each in zip(indexes, sets, strict=True)
     ]
-    rule = indexes[0].strategy
+    rule = core_of(indexes[0]).strategy
     chosen, curve = rule.cut, {}
     for rule.cut in CUTS:
         kept = [[(strong(hits, rule), relevant) for hits, relevant in each] for each in ranked]

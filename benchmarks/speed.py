@@ -7,6 +7,7 @@ from unittest.mock import patch
 import chromadb
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex, create_search_agent, origin
+from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.index.vectors import records
 from langchain_toolsearch.index.words import clauses
 from langchain_toolsearch.scripted import ScriptedModel, call
@@ -36,7 +37,7 @@ class Counted(LocalEmbeddings):
 
 def floor(index):
     """One query embedding and one query of a Chroma collection with default settings."""
-    held = index.strategy._held.all()
+    held = core_of(index).strategy._held.all()
     ids, vectors = list(held), list(held.values())
     client = chromadb.EphemeralClient(chromadb.Settings(anonymized_telemetry=False))
     collection = client.create_collection("floor", configuration={"hnsw": {"space": "cosine"}})

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .errors import QueryError
 from .index.relevance import Found, find
-from .index.tool_index import ToolIndex
+from .index.tool_index import ToolIndex, core_of
 from .tools.origins import origin
 
 
@@ -72,7 +72,7 @@ def evaluate(
     for query, relevant in checked:
         start = time.perf_counter()
         try:
-            result = find(index, query, k)
+            result = find(core_of(index), query, k)
         except QueryError:
             result = Found([], doubtful=True)
         seconds.append(time.perf_counter() - start)

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool
 from ..evaluation import evaluate
 from ..files.cases import read_cases
 from ..index.relevance import find, server_meant
-from ..index.tool_index import ToolIndex
+from ..index.tool_index import ToolIndex, core_of
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import name_for_model
@@ -49,11 +49,12 @@ def report_search(
         raise ValueError("QUERY is empty. Say what the tool should do.")
     index = ToolIndex(**options)
     with opened(file, index) as source:
-        meant = server_meant(server, [*index.servers, *source.errors]) if server else None
+        core = core_of(index)
+        meant = server_meant(server, [*core.catalog.by_server, *source.errors]) if server else None
         if server and not meant:
             raise ValueError(f"No tool comes from a server {server!r}. `tools` lists the servers.")
-        found = find(index, query, k, meant)
-        language = index.catalog.language.name or "another script"
+        found = find(core, query, k, meant)
+        language = core.catalog.language.name or "another script"
         hits = [
             _names(_binding(hit.tool, index))
             | {"score": round(hit.score, 3), "why": index.explain(query, hit)}

@@ -1,21 +1,27 @@
-"""Keeping searches and changes out of each other's way."""
+"""The lock between the searches of an index and its changes."""
 
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from typing import Any
 
 from ..forks import repaired_in_child
 
+Unlocked = Callable[[Callable[[Any], None], Any], None]
 _PATIENCE = 1.0
 
 
-class ReadWriteLock:
-    """Many searches share it, and a change holds it alone.
+class StaleRead(BaseException):
+    """A write came while a reader had released the lock. `except Exception` must not hide it."""
 
-    A waiting change holds new searches back, or they could starve it. It does so only for a
-    moment, or one slow search would stop them all.
+
+class ReadWriteLock:
+    """Readers share this lock, and one writer at a time may ask to hold it alone.
+
+    A waiting writer holds new readers back, or they could starve it. It does so only for a moment,
+    or one slow reader would stop them all.
     """
 
     def __init__(self) -> None:
@@ -24,33 +30,59 @@ class ReadWriteLock:
     def _reset(self) -> None:
         self._turn = threading.Condition()
         self._readers: set[object] = set()
-        self._wanted = False
+        self._has_writer, self._writes = False, 0
 
     @contextmanager
-    def reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[Unlocked]:
+        """Yield `unlocked(function, argument)`, which releases the lock for that one call."""
         reader = object()
+
+        def unlocked(function: Callable[[Any], None], argument: Any) -> None:
+            if reader not in self._readers:
+                function(argument)
+                return
+            # This runs once for each tool, so it touches `_turn` only when there is a writer.
+            self._readers.discard(reader)
+            self._meet_writer()
+            try:
+                function(argument)
+            finally:
+                self._readers.add(reader)
+                self._meet_writer()
+            if self._writes != writes:
+                raise StaleRead
+
         try:
             with self._turn:
-                self._turn.wait_for(lambda: not self._wanted, _PATIENCE)
+                self._turn.wait_for(lambda: not self._has_writer, _PATIENCE)
                 self._readers.add(reader)
-            yield
+                writes = self._writes
+            yield unlocked
         finally:
-            with self._turn:
-                self._readers.discard(reader)
-                self._turn.notify_all()
+            self._readers.discard(reader)
+            self._meet_writer()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         with self._turn:
-            self._wanted = True
-            self._turn.wait_for(lambda: not self._readers)
-            self._wanted = False
-            self._turn.notify_all()
-            yield
+            self._has_writer = True
+            try:
+                self._turn.wait_for(lambda: not self._readers)
+                self._writes += 1
+                yield
+            finally:
+                self._has_writer = False
+                self._turn.notify_all()
+
+    def _meet_writer(self) -> None:
+        """Wake a writer that is waiting, or wait for one that is writing."""
+        if self._has_writer:
+            with self._turn:
+                self._turn.notify_all()
 
 
 def uninterrupted(work: Callable[[], None]) -> None:
-    """Run `work` to its end even if Ctrl-C is pressed, which only the main thread feels."""
+    """Run `work` to its end even if Ctrl-C is pressed, which interrupts only the main thread."""
     if threading.current_thread() is not threading.main_thread():
         work()
         return

@@ -1,4 +1,4 @@
-"""Finding tools by name, among all that everyone has or those of one user."""
+"""`Lookup`: finding tools by name, in the shared catalog or in one user's."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,20 +13,20 @@ from .documents import Document
 from .language import Language
 
 Mask = NDArray[np.bool_]
-Topics = list[tuple[str, list[Document]]]
+Topics = Sequence[tuple[str, list[Document]]]
 
 TOPIC_SAMPLES = 8
 
 _NAME_SEPARATOR = re.compile(r"[\s,;|`'\"()\[\]]+")
-# How Claude Code's models ask for tools by name.
+# Models that were trained with Claude Code ask for tools as `select:a,b`.
 _SELECT = re.compile(r"\s*select:", re.IGNORECASE)
-# How other clients join a server's name and a tool's.
+# Other clients write `mcp__server__tool`, `server.tool` or `server:tool`.
 _JOINED = re.compile(r"(?:mcp__)?(.+?)(?:__|[.:])(.+)", re.DOTALL)
 _IDENTIFIER = re.compile(r"\w[_./-]\w|[a-z][A-Z]")
 
 
 class Lookup(ABC):
-    """`by_server`, `visible`, `named_in` and `spelled` are for use while no change runs."""
+    """A catalog for reading. Its parts agree with each other only under the read lock."""
 
     @property
     @abstractmethod
@@ -39,12 +39,12 @@ class Lookup(ABC):
     @property
     @abstractmethod
     def by_slot(self) -> Sequence[Document | None]:
-        """Every document of the index, whoever may see it."""
+        """Every document of the index, other users' included."""
 
     @property
     @abstractmethod
     def topics(self) -> Topics:
-        """Servers and then topics, each with some of its tools."""
+        """The largest servers and then the largest topics, each with sample tools."""
 
     @property
     @abstractmethod
@@ -52,17 +52,17 @@ class Lookup(ABC):
 
     @abstractmethod
     def visible(self) -> Mask | None:
-        """For each slot, whether its document is one of these. None if all are."""
+        """Return for each slot whether this catalog has its document, or None if it has all."""
 
     @abstractmethod
     def namesakes(self, original: str) -> Sequence[Document]:
-        """The tools that have this name at their source."""
+        """Return the tools that have this original name."""
 
     @abstractmethod
     def with_spelling(self, spelling: str) -> Iterable[Document]: ...
 
     def find(self, name: str) -> Sequence[Document]:
-        """The tool of this name, or else those that are this `server/original_name`."""
+        """Return the tool of this name, or else the tools with this `server/original_name`."""
         if document := self.by_name.get(name):
             return [document]
         originals = (name[at + 1 :] for at, letter in enumerate(name) if letter == "/")
@@ -70,17 +70,17 @@ class Lookup(ABC):
         return [each for each in namesakes if each.origin.path == name]
 
     def named_in(self, query: str) -> list[Document]:
-        """The tools that a query names, in its order.
+        """Return the tools that a query names, in the query's order.
 
         A plain word such as `search` counts only in a query that holds nothing but names.
         """
         words = self.names_asked(query) or filter(_IDENTIFIER.search, _words(query))
         choices = [self.spelled(word) for word in dict.fromkeys([query.strip(), *words])]
-        # Each name's own tool comes before any name's namesakes.
+        # The best match for each word comes before any word's second match.
         return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*choices)))))
 
     def names_asked(self, query: str) -> list[str]:
-        """The names, if the query is a list of them. Not all need be known."""
+        """Return the words of a query that is a list of tool names, known or not."""
         words = _words(query)
         is_list = is_selection(query) or all(
             self.spelled(word) or "_" in word.strip("_") for word in words
@@ -88,7 +88,7 @@ class Lookup(ABC):
         return list(dict.fromkeys(words)) if is_list else []
 
     def spelled(self, word: str) -> list[Document]:
-        """The tools that a word names, the likeliest first."""
+        """Return the tools that a word may name, the likeliest first."""
         documents = self.with_spelling(word.casefold())
         if not documents and (joined := _JOINED.fullmatch(word)):
             documents = self.with_spelling("/".join(joined.groups()).casefold())
@@ -110,7 +110,7 @@ def is_selection(query: str) -> bool:
 
 
 def tie_break(document: Document) -> tuple[int, str]:
-    """Orders equal scores the same way on every run, with a name before its aliases."""
+    """Order equal scores the same way on every run, with a name before its aliases."""
     return len(document.name), document.name
 
 

@@ -1,4 +1,4 @@
-"""What an agent gets for a query. `evaluate` and the command line report the same."""
+"""Which hits are relevant enough to load, for agents, `evaluate` and the command line alike."""
 
 import logging
 from collections.abc import Iterable
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from ..errors import EmbeddingError
 from .catalog import Allow
+from .core import MAX_QUERY, Hit, IndexCore
 from .language import script_of
 from .lookup import Lookup
 from .strategies.base import Strategy
 from .strategies.hybrid import HybridStrategy
-from .tool_index import MAX_QUERY, Hit, ToolIndex
 
 logger = logging.getLogger(__name__)
 
@@ -19,15 +19,15 @@ logger = logging.getLogger(__name__)
 class Found:
     hits: list[Hit]
     doubtful: bool
-    """Whether there are none, or even the best may not fit."""
+    """True if there are no hits, or even the best one may not fit."""
     in_other_script: bool = False
-    """Whether that may be for the query's script."""
+    """True if the query is in another script than the tools, which may be why nothing matched."""
     keyword_only: bool = False
-    """Whether the embedding model was down."""
+    """True if the embedding model was down."""
 
 
 def find(
-    index: ToolIndex,
+    index: IndexCore,
     query: str,
     k: int,
     server: str | None = None,
@@ -37,16 +37,16 @@ def find(
     all_named: bool = True,
     catalog: Lookup | None = None,
 ) -> Found:
-    """The hits worth loading, and how far to trust them.
+    """Return the hits worth loading, and how far to trust them.
 
-    With `fall_back`, hybrid search goes on by keyword while the embedding model is down. With
-    `all_named`, a list of more than `k` names gets them all. `catalog` may be a user's.
+    With `fall_back`, a search goes on while Chroma is down, and hybrid search uses keywords while
+    the embedding model is down. With `all_named`, a query that lists over `k` names gets them all.
     """
     strategy, catalog = index.strategy, catalog or index.catalog
     if all_named and k > 0 and len(query) <= MAX_QUERY:
         k = max(k, len(catalog.names_asked(query)))
     try:
-        hits = index.search_by(strategy, catalog, query, k, server, allow)
+        hits = index.search_by(strategy, catalog, query, k, server, allow, fall_back=fall_back)
     except EmbeddingError as error:
         if not fall_back or not isinstance(strategy, HybridStrategy):
             raise
@@ -64,7 +64,7 @@ def find(
 
 
 def strong(hits: list[Hit], strategy: Strategy) -> list[Hit]:
-    """The hits worth their tokens: those that the query names, and those near the best."""
+    """Keep the hits that the query names, and those that score close to the best."""
     best = hits[0].score if hits else 0.0
     if strategy.floor and best < strategy.floor:
         return [hit for hit in hits if hit.exact]
@@ -72,7 +72,7 @@ def strong(hits: list[Hit], strategy: Strategy) -> list[Hit]:
 
 
 def server_meant(given: str, servers: Iterable[str]) -> str | None:
-    """Case and punctuation do not count, if only one server can be meant."""
+    """Return the one server with this name, ignoring case and punctuation, or None."""
 
     def plain(name: str) -> str:
         return "".join(filter(str.isalnum, name.casefold()))

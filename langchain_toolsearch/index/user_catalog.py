@@ -1,12 +1,12 @@
-"""Tools that servers list for each user. Users with an equal definition share its document."""
+"""Tools that servers list per user. Users with the same definition share one document."""
 
 import weakref
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from langchain_core.tools import BaseTool
@@ -16,27 +16,26 @@ from .catalog import Catalog, Change
 from .documents import Document
 from .language import Language, language_of
 from .lookup import TOPIC_SAMPLES, Lookup, Mask, Topics, spellings
-from .server_names import Seat, ServerTools
+from .server_names import Registration, ServerTools
 
 MAX_SPARE = 2_000
-"""Definitions that no user has now are kept up to this number, for users who come back."""
+"""How many definitions that no user has now are kept, for users who come back."""
 
 
 class Definition(NamedTuple):
     key: Hashable
-    """Equal only for equal definitions."""
     make: Callable[[], BaseTool]
 
 
-Listings = Mapping[Seat, Mapping[str, Definition]]
-"""For each seat, one user's tools by their original names."""
+Definitions = Mapping[Registration, Mapping[str, Definition]]
+"""One user's tools, by server and original name. Equal keys mean equal definitions."""
 
 
 @dataclass(eq=False)
-class Shelf:
-    """One server's tools as a user has them. The index keeps them while anyone holds this."""
+class UserDocuments:
+    """One server's tools as one user has them. The index keeps them while this is referenced."""
 
-    seat: Seat
+    source: Registration
     by_name: dict[str, Document]
 
     @cached_property
@@ -44,35 +43,68 @@ class Shelf:
         return language_of([each.description for each in self.by_name.values()])
 
 
+class UserServers(NamedTuple):
+    """The state of one user's servers. The fields mean what those of `View` do."""
+
+    documents: Sequence[UserDocuments] = ()
+    down: Sequence[str] = ()
+    signed_out: Sequence[str] = ()
+    user: str = ""
+
+
+class UserSource(Protocol):
+    """Lists the tools of some servers separately for each user."""
+
+    @property
+    def servers(self) -> Collection[str]: ...
+
+    def servers_of(self, runtime: Any) -> UserServers: ...
+
+
+class View(NamedTuple):
+    """The tools and servers that one run has."""
+
+    catalog: Lookup
+    down: list[str]
+    """Names of the servers that have not listed their tools yet, or are unreachable."""
+    signed_out: list[str]
+    """Names of the servers that the user must sign in to."""
+    user: str
+    """A digest of the user's id, which graph state may store."""
+
+
 class PersonalTools:
-    """Plans changes. The index calls `plan` under its lock, perhaps more than once."""
+    """Plans changes to users' tools, under the index's lock. A plan may never be applied."""
 
     def __init__(self, servers: ServerTools) -> None:
         self._servers = servers
-        self._versions: dict[tuple[Seat, Hashable], Document] = {}
-        self._shelves: weakref.WeakSet[Shelf] = weakref.WeakSet()
+        self._versions: dict[tuple[Registration, Hashable], Document] = {}
+        self._indexed: weakref.WeakSet[UserDocuments] = weakref.WeakSet()
         # A name never changes its meaning, so these only grow. Other threads read them.
-        self.origins: dict[str, Origin] = {}
+        self._origins: dict[str, Origin] = {}
         self.names_by_original: dict[str, tuple[str, ...]] = {}
         self.names_by_spelling: dict[str, tuple[str, ...]] = {}
 
     def plan(
-        self, listings: Listings, document: Callable[[BaseTool], Document], made: dict[Seat, Shelf]
+        self,
+        listings: Definitions,
+        document: Callable[[BaseTool], Document],
+        made: dict[Registration, UserDocuments],
     ) -> Change:
-        """Add the versions that are new, and drop those of closed seats. It fills `made`."""
-        new: dict[tuple[Seat, Hashable], Document] = {}
-        shelves = {seat: Shelf(seat, {}) for seat in listings}
-        listings = {seat: tools for seat, tools in listings.items() if not seat.is_closed}
-        for seat, names in self._servers.name_personal(listings).items():
+        """Add new definitions and drop unused ones. Applying the change fills `made`."""
+        new: dict[tuple[Registration, Hashable], Document] = {}
+        indexed = {source: UserDocuments(source, {}) for source in listings}
+        listings = {source: tools for source, tools in listings.items() if not source.is_closed}
+        for source, names in self._servers.name_personal(listings).items():
             for original, (name, marked, rivals) in names.items():
-                definition = listings[seat][original]
-                key = seat, (name, marked, rivals, definition.key)
+                definition = listings[source][original]
+                key = source, (name, marked, rivals, definition.key)
                 if key not in self._versions:
-                    source = Origin(seat.server, original)
-                    tool = with_origin(definition.make(), name, source, marked=marked)
+                    origin = Origin(source.server, original)
+                    tool = with_origin(definition.make(), name, origin, marked=marked)
                     new[key] = replace(document(tool), rivals=rivals, is_personal=True)
-                shelves[seat].by_name[name] = new.get(key) or self._versions[key]
-        leaving = self._leaving(shelves.values()) if new or not listings else []
+                indexed[source].by_name[name] = new.get(key) or self._versions[key]
+        leaving = self._leaving(indexed.values()) if new or not listings else []
 
         def done() -> None:
             for key in leaving:
@@ -80,42 +112,49 @@ class PersonalTools:
             self._versions |= new
             for each in new.values():
                 self._note_name(each)
-            self._shelves.update(shelves.values())
-            made.update(shelves)
+            self._indexed.update(indexed.values())
+            made.update(indexed)
 
         return Change(list(new.values()), [self._versions[key] for key in leaving], done)
 
-    def _leaving(self, coming: Iterable[Shelf]) -> list[tuple[Seat, Hashable]]:
-        held = {each for shelf in (*self._shelves, *coming) for each in shelf.by_name.values()}
+    def origin_of(self, name: str) -> Origin | None:
+        """Return the origin of any user's tool with this name or `server/original_name`."""
+        own = self._origins.copy()
+        return own.get(name) or next((each for each in own.values() if each.path == name), None)
+
+    def _leaving(self, coming: Iterable[UserDocuments]) -> list[tuple[Registration, Hashable]]:
+        held = {each for own in (*self._indexed, *coming) for each in own.by_name.values()}
         closed = [key for key in self._versions if key[0].is_closed]
         spare = [k for k, each in self._versions.items() if not (each in held or k[0].is_closed)]
         return closed + spare[: max(len(spare) - MAX_SPARE, 0)]
 
     def _note_name(self, document: Document) -> None:
-        if document.name not in self.origins:
-            self.origins[document.name] = document.origin
+        if document.name not in self._origins:
+            self._origins[document.name] = document.origin
             groups = [(self.names_by_spelling, each) for each in spellings(document)]
             for names, key in [*groups, (self.names_by_original, document.origin.name)]:
                 names[key] = (*names.get(key, ()), document.name)
 
 
 class UserCatalog(Lookup):
-    """Everyone's tools and one user's own. It is made for each step, and so copies nothing."""
+    """The shared tools and one user's own. Each graph step makes one, so it copies nothing."""
 
-    def __init__(self, shared: Catalog, personal: PersonalTools, shelves: Sequence[Shelf]) -> None:
-        self._shared, self._personal, self._given = shared, personal, shelves
+    def __init__(
+        self, shared: Catalog, personal: PersonalTools, indexed: Sequence[UserDocuments]
+    ) -> None:
+        self._shared, self._personal, self._given = shared, personal, indexed
 
     @property
     def by_name(self) -> Mapping[str, Document]:
         shared: Any = self._shared.by_name
-        return ChainMap(shared, *(shelf.by_name for shelf in self._shelves))
+        return ChainMap(shared, *(own.by_name for own in self._indexed))
 
     @property
     def by_server(self) -> Mapping[str, Iterable[Document]]:
         servers: dict[str, Iterable[Document]] = dict(self._shared.by_server)
-        for shelf in self._shelves:
-            own, others = shelf.by_name.values(), servers.get(shelf.seat.server)
-            servers[shelf.seat.server] = [*others, *own] if others else own
+        for each in self._indexed:
+            own, others = each.by_name.values(), servers.get(each.source.server)
+            servers[each.source.server] = [*others, *own] if others else own
         return servers
 
     @property
@@ -124,22 +163,20 @@ class UserCatalog(Lookup):
 
     @property
     def topics(self) -> Topics:
-        own = {
-            s.seat.server: list(islice(s.by_name.values(), TOPIC_SAMPLES)) for s in self._shelves
-        }
+        own = {s.source.server: [*islice(s.by_name.values(), TOPIC_SAMPLES)] for s in self._indexed}
         return [*own.items(), *self._shared.topics]
 
     @property
     def language(self) -> Language:
-        parts: list[Catalog | Shelf] = [self._shared, *self._shelves]
+        parts: list[Catalog | UserDocuments] = [self._shared, *self._indexed]
         return max(parts, key=lambda part: len(part.by_name)).language
 
     def visible(self) -> Mask | None:
         if (shared := self._shared.visible()) is None:
             return None
         taken, mask = self._shared.by_name, np.array(shared)
-        for shelf in self._shelves:
-            mask[[each.slot for name, each in shelf.by_name.items() if name not in taken]] = True
+        for own in self._indexed:
+            mask[[each.slot for name, each in own.by_name.items() if name not in taken]] = True
         return mask
 
     def namesakes(self, original: str) -> Sequence[Document]:
@@ -151,8 +188,8 @@ class UserCatalog(Lookup):
         return [*self._shared.with_spelling(spelling), *own]
 
     @property
-    def _shelves(self) -> list[Shelf]:
-        return [shelf for shelf in self._given if shelf.by_name and not shelf.seat.is_closed]
+    def _indexed(self) -> list[UserDocuments]:
+        return [own for own in self._given if own.by_name and not own.source.is_closed]
 
     def _own(self, names: Iterable[str]) -> list[Document]:
         by_name = self.by_name

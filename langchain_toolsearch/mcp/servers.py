@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from langchain_core.tools import BaseTool
 
 from ..errors import ConfigError
-from ..index.tool_index import ToolIndex
+from ..index.tool_index import ToolIndex, core_of
 from ..tools.resolver import NameResolver
 from .auth.credentials import CredentialsFunction, Headers, UserCredentials, asked_for
 from .auth.oauth.stored import with_stored_tokens
@@ -97,9 +97,9 @@ class BaseMCPServers:
         self._timeouts = Timeouts(start_timeout, list_timeout, call_timeout, refresh_interval)
         self._callbacks = callbacks
         self._interceptors = list(tool_interceptors or ())
-        index = ToolIndex(strategy="regex") if index is None else index
-        self._sync = IndexSync(index, resolver, self._shared_tool)
-        self._users = UserTools(user, index, resolver, self._make_tool) if user else None
+        core = core_of(ToolIndex(strategy="regex") if index is None else index)
+        self._sync = IndexSync(core, resolver, self._shared_tool)
+        self._users = UserTools(user, core, resolver, self._make_tool) if user else None
         self._credentials = credentials
         listing_age = min(idle_timeout, refresh_interval or idle_timeout)
         self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
@@ -155,8 +155,8 @@ class BaseMCPServers:
             was_refused = self._refused.pop(name, None)
             if users := self._users_of(name):
                 if was_refused:
-                    self._sync.give_up(name)
-                users.expect(name)
+                    self._sync.registrations.close([name])
+                users.registrations.add(name)
             else:
                 await self._launch(name).settled()
 
@@ -168,7 +168,7 @@ class BaseMCPServers:
         async def remove() -> None:
             self._names.pop(name, None)
             if self._refused.pop(name, None):
-                self._sync.give_up(name)
+                self._sync.registrations.close([name])
                 # Later servers' tools no longer have to make way for its names.
                 await asyncio.to_thread(self._sync.withdraw)
                 return
@@ -219,7 +219,7 @@ class BaseMCPServers:
     def _reserve_places(self) -> None:
         """A server whose entry is refused keeps its place, so that no later one takes its names."""
         for name in self._names:
-            (self._users_of(name) or self._sync).expect(name)
+            (self._users_of(name) or self._sync).registrations.add(name)
 
     async def _start(self) -> None:
         if self._users:
@@ -242,8 +242,7 @@ class BaseMCPServers:
                 users.open = None
                 await accounts.close()
                 await users.retire(users.servers)
-            for name in self._refused:
-                self._sync.give_up(name)
+            self._sync.registrations.close(self._refused)
             await self._retire(list(self._servers))
             await asyncio.gather(*self._leaving)
 

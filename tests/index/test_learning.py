@@ -89,13 +89,14 @@ def test_a_forked_child_uses_lessons_and_its_exit_loses_none(tmp_path):
     code = f"""if True:
         import os
         from langchain_toolsearch import ToolIndex, origin
+        from langchain_toolsearch.index.tool_index import core_of
         from tests.samples import everyday, found
         index = ToolIndex(everyday(), path={str(tmp_path)!r})
         index.learn({REQUEST!r}, "open_ticket")
         if os.fork():
             raise SystemExit(os.wait()[1] != 0)
         assert found(index, {SIMILAR!r})[0] == "open_ticket"
-        index.teacher.soon([("frobnicate", origin(index.get("run_sql")))])
+        core_of(index).teacher.soon([("frobnicate", origin(index.get("run_sql")))])
     """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, timeout=60)
     assert ToolIndex(everyday(), path=tmp_path).forget("run_sql") == 1

@@ -1,16 +1,13 @@
 import asyncio
 import itertools
-import signal
+import re
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from langchain_toolsearch import IndexUnavailableError, Strategy, ToolIndex, origin
 
-from ..samples import Stalling, Watched, everyday, found, make
-from ..servers import on_posix
+from ..samples import ROOT, Watched, everyday, found, make
 
 STRATEGIES = ["hybrid", "vector", "keyword", "regex"]
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
@@ -170,106 +167,10 @@ async def test_asearch_leaves_the_event_loop_free():
     assert len(await ToolIndex([make("a")], strategy=WaitsForTheLoop()).asearch("?")) == 1
 
 
-@every_strategy
-def test_a_search_sees_a_change_whole_or_not_at_all(strategy):
-    lists = [[make(f"{side}{n}", "Paint a fence.") for n in range(4)] for side in "ab"]
-    index, done = ToolIndex(lists[0], strategy=strategy), threading.Event()
-
-    def swap():
-        try:
-            for turn in range(1, 40):
-                old = [tool.name for tool in lists[(turn + 1) % 2]]
-                index.update(add=lists[turn % 2], remove=old)
-        finally:
-            done.set()
-
-    threading.Thread(target=swap).start()
-    seen = {tuple(sorted(found(index, "fence", k=8)))}
-    while not done.is_set():
-        seen.add(tuple(sorted(found(index, "fence", k=8))))
-    assert seen <= {("a0", "a1", "a2", "a3"), ("b0", "b1", "b2", "b3")}
-    assert sorted(tool.name for tool in index) == ["b0", "b1", "b2", "b3"]
-
-
-def test_a_strategy_that_fails_to_update_leaves_the_index_as_it_was():
-    index = ToolIndex([make("a"), make("b")], strategy=Everything())
-    index.strategy.on_update = lambda: 1 / 0
-    for change in (
-        lambda: index.update(add=[make("c")], remove="a"),
-        lambda: index.set_server("s", [make("c")]),
-    ):
-        with pytest.raises(ZeroDivisionError):
-            change()
-        assert found(index, "?") == [tool.name for tool in index] == ["a", "b"]
-    index.strategy.on_update = lambda: None
-    index.set_server("s", [make("c")])
-    assert found(index, "?") == ["a", "b", "c"]
-
-
-@on_posix
-def test_ctrl_c_in_the_middle_of_a_change_lets_it_finish(ctrl_c):
-    def press():
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.1)
-
-    index = ToolIndex([make("a")], strategy=Everything())
-    index.strategy.on_update = press
-    with pytest.raises(KeyboardInterrupt):
-        index.update(add=[make("b")], remove="a")
-    assert found(index, "?") == [tool.name for tool in index] == ["b"]
-
-
-def test_ctrl_c_while_embedding_changes_nothing():
-    def press(vector):
-        raise KeyboardInterrupt
-
-    model = Watched()
-    index = ToolIndex(everyday(), embeddings=model)
-    model.alter, kept = press, model.alter
-    with pytest.raises(KeyboardInterrupt):
-        index.update(add=[make("b")], remove="run_sql")
-    model.alter = kept
-    assert "b" not in index and found(index, "query the database")[0] == "run_sql"
-
-
-@pytest.mark.parametrize("stored", [False, True])
-@pytest.mark.parametrize(
-    "slow",
-    [
-        lambda index: found(index, "slow cactus")[0] == "water",
-        lambda index: index.add([make("slow")]) or "slow" in index,
-        lambda index: index.set_server("s", [make("slow")]) or "slow" in index,
-    ],
-    ids=["search", "add", "set_server"],
-)
-def test_searches_and_changes_go_on_beside_a_slow_embedding(slow, stored, tmp_path):
-    model = Stalling("slow")
-    index = ToolIndex(everyday(), embeddings=model, path=tmp_path if stored else None)
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(slow, index)
-        assert model.stalled.wait(60)
-        index.set_server("garden", [make("water", "Water the cactus.")])
-        assert found(index, "mail my boss")[0] == "send_email" and not waiting.done()
-        model.go_on.set()
-        assert waiting.result() and "water" in index
-
-
-def test_a_slow_strategy_and_a_waiting_change_do_not_stop_other_searches():
-    ranking, go_on = threading.Event(), threading.Event()
-
-    class Slow(Everything):
-        def rank(self, query, scope, k):
-            if query == "slow":
-                ranking.set()
-                go_on.wait(60)
-            return super().rank(query, scope, k)
-
-    index = ToolIndex([make("a")], strategy=Slow())
-    with ThreadPoolExecutor() as pool:
-        slow = pool.submit(found, index, "slow")
-        assert ranking.wait(60)
-        pool.submit(index.add, [make("b")])
-        time.sleep(0.1)
-        assert found(index, "quick") == ["a"] and not slow.done()
-        go_on.set()
-    assert len(index) == 2
+def test_an_index_shows_exactly_the_members_that_the_reference_lists():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    section = re.search(r"^## `ToolIndex\b.*?(?=^## )", reference, re.MULTILINE | re.DOTALL)[0]
+    members = re.split(r"^\| (?:member|method)", section, maxsplit=1, flags=re.MULTILINE | re.I)[1]
+    cells = " ".join(re.findall(r"^\| (.*?) \|", members, re.MULTILINE))
+    documented = set(re.findall(r"`(\w+)[(`]", cells)) - {"len", "iter"}
+    assert {name for name in dir(ToolIndex(strategy="keyword")) if name[0] != "_"} == documented

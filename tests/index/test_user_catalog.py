@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from langchain_toolsearch import ToolIndex
 from langchain_toolsearch.index import user_catalog
-from langchain_toolsearch.index.user_catalog import Definition
-from langchain_toolsearch.index.view import Share
+from langchain_toolsearch.index.tool_index import core_of
+from langchain_toolsearch.index.user_catalog import Definition, UserServers
 
 from ..samples import EVERYDAY, Watched, make
 
@@ -19,22 +19,22 @@ class Source:
     servers = ("hr",)
 
     def __init__(self, index):
-        self.index, self.shelves = index, {}
-        self.seat = index.new_seat("hr", None, is_personal=True)
-        index.serve_users(self)
+        self.index, self.core, self.indexed = index, core_of(index), {}
+        self.source = self.core.register("hr", None, is_personal=True)
+        self.core.serve_users(self)
 
     def list_for(self, user, listing, **options):
         definitions = {
             name: Definition((text, repr(options)), lambda n=name, t=text: make(n, t, **options))
             for name, text in listing.items()
         }
-        self.shelves[user] = self.index.shelve({self.seat: definitions})[self.seat]
+        self.indexed[user] = self.core.index_for_user({self.source: definitions})[self.source]
 
-    def share_of(self, runtime):
-        return Share([self.shelves[runtime]])
+    def servers_of(self, runtime):
+        return UserServers([self.indexed[runtime]])
 
     def search(self, user, query):
-        index = self.index
+        index = self.core
         return scored(
             index.search_by(index.strategy, index.view(user).catalog, query, 9, None, None)
         )
@@ -74,7 +74,7 @@ def test_versions_that_embed_alike_share_a_vector_and_spare_ones_are_dropped(mon
     assert [text for text in embeddings.documents if "room" in text] == [
         "book hotel: Reserve a room. hr"
     ]
-    assert sorted(each.tool.tags for each in source.index.catalog.by_slot if each) == [
+    assert sorted(each.tool.tags for each in source.core.catalog.by_slot if each) == [
         ["2"],
         ["3"],
         ["4"],

@@ -4,6 +4,7 @@ import pytest
 from langchain_core.tools import ToolException
 
 from langchain_toolsearch import ToolIndex, ToolSearch
+from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.scripted import call
 
 from ..agents import find, use
@@ -13,7 +14,7 @@ REQUEST = "I need a room in a hotel"
 
 
 def lessons_of(index, name):
-    index.teacher.wait()
+    core_of(index).teacher.wait()
     hit = next(hit for hit in index.search(REQUEST, 30) if hit.tool.name == name)
     return "hint or lesson: 1.00" in index.explain(REQUEST, hit), index.forget()
 
@@ -57,6 +58,6 @@ def test_a_run_does_not_wait_for_its_lesson(drive):
 
     index = ToolIndex(everyday(), embeddings=(model := SlowToLearn("hotel")))
     drive(ToolSearch(index, learn=True), [find(REQUEST), call("book_hotel"), "ok"]).run()
-    assert model.stalled.wait(60) and index.teacher._thread
+    assert model.stalled.wait(60) and core_of(index).teacher._thread
     model.go_on.set()
     assert index.forget() == 1

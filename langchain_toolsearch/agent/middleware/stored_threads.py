@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from ...index.tool_index import ToolIndex
+from ...index.tool_index import IndexCore
 from ...search.calls import Call
 
 RENAMED = "toolsearch_renamed"
@@ -33,7 +33,7 @@ def was_approved(call: Call, turn: Mapping[str, Any]) -> bool:
     return "renamed" in turn and call.id in turn["approved"]
 
 
-def may_wait_for_us(index: ToolIndex, guarded: Iterable[str], own: Iterable[Any]) -> bool:
+def may_wait_for_us(index: IndexCore, guarded: Iterable[str], own: Iterable[Any]) -> bool:
     """Whether a thread may be paused in our approval step, though there is no `needs_approval`.
 
     0.1.0 asked there in place of a guard, if the agent's own tool had an indexed one's name.

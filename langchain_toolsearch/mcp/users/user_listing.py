@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from ...digests import digest
-from ...index.user_catalog import Shelf
+from ...index.user_catalog import UserDocuments
 from ..listing import ListedTool
 from ..supervisor import Server
 
@@ -15,7 +15,7 @@ from ..supervisor import Server
 class UserListing:
     versions: dict[str, str]
     """For each tool, a digest of its definition and the server's instructions."""
-    held: Shelf | tuple[dict[str, ListedTool], str | None] = field(compare=False)
+    held: UserDocuments | tuple[dict[str, ListedTool], str | None] = field(compare=False)
     """The tools and the instructions, until they are in the index."""
 
     @classmethod

@@ -4,6 +4,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.types import Command
 
 from langchain_toolsearch import ToolIndex, ToolSearch
+from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.scripted import call
 
 from ...agents import by_keyword, with_middleware
@@ -70,7 +71,7 @@ def test_a_name_that_two_servers_have_runs_neither(upgraded, ran, twins):
 def test_a_servers_tool_does_not_run_while_another_server_has_yet_to_list(upgraded, ran):
     index = ToolIndex(strategy="keyword")
     index.set_server("staging", [make("wipe", ran=ran)])
-    awaited = index.new_seat("prod", None)
+    awaited = core_of(index).register("prod", None)
     run = approve(upgraded(make("wipe"), ToolSearch(index)))
     assert awaited.is_awaited and ran == [] and "not certain" in run.results[0].text
 

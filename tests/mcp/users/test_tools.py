@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, create_search_agent
+from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.scripted import ScriptedModel, call
 
 from ...agents import Driver, find, load
@@ -213,7 +214,7 @@ def test_equal_definitions_are_embedded_once_and_outlast_their_users(serve):
         # Four tools that are the same for all who have them, and each user's own `search_notes`.
         assert len(embeddings.documents) - before == 4 + 3
     assert [hit.tool.name for hit in index.search("notes")] == ["local"]
-    assert [each.name for each in index.catalog.by_slot if each] == ["local"]
+    assert [each.name for each in core_of(index).catalog.by_slot if each] == ["local"]
 
 
 async def test_connections_keep_to_the_cap_and_close_when_idle(web):

@@ -1,0 +1,306 @@
+"""`IndexCore`: the state of an index, and how searches and changes share it."""
+
+import heapq
+import logging
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import wait
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from ..errors import QueryError
+from ..forks import NO_FORK, new_lock
+from ..tools.origins import origin
+from ..tools.resolver import NameResolver
+from ..waiting import is_on_a_loop
+from .catalog import Allow, Catalog, Change, Scope
+from .documents import Document, ToolLike, distinct_tools, document_of
+from .locks import ReadWriteLock, StaleRead, Unlocked, uninterrupted
+from .lookup import Lookup, tie_break
+from .server_names import Registration, ServerTools
+from .strategies.base import Strategy
+from .strategies.vector import VectorStrategy
+from .teacher import Teacher
+from .user_catalog import Definitions, PersonalTools, UserCatalog, UserDocuments, UserSource, View
+from .vectors.embedder import Vectors
+
+logger = logging.getLogger(__name__)
+
+MAX_QUERY = 20_000
+_FULL_RESTARTS = 3
+_SECONDS_FOR_OTHER_USERS = 10
+_Rank = Callable[[Scope, int], Iterable[tuple[Document, float]]]
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    tool: BaseTool
+    score: float
+    """Higher is better. Scores compare only within one search."""
+    exact: bool = False
+    """True if the query names this tool."""
+
+
+class IndexCore:
+    """What the rest of the package needs of an index, beyond its public API."""
+
+    def __init__(
+        self, strategy: Strategy, hints: Mapping[str, Sequence[str]], resolver: NameResolver | None
+    ) -> None:
+        self.strategy = strategy
+        self.vectors = strategy if isinstance(strategy, VectorStrategy) else None
+        self.catalog = Catalog()
+        self._servers = ServerTools(self.catalog, resolver)
+        self.register = self._servers.register
+        self.personal = PersonalTools(self._servers)
+        self._set_by_hand: dict[str, Registration] = {}
+        self._user_sources: tuple[weakref.ref[UserSource], ...] = ()
+        self._hints = dict(hints)
+        self._has_checked_hints = not hints
+        self._teacher = Teacher(self.vectors) if self.vectors else None
+        self._version = 0
+        self._changing, self._embedding_for_user = new_lock(), new_lock()
+        self._lock = ReadWriteLock()
+
+    @property
+    def teacher(self) -> Teacher:
+        if self._teacher is None:
+            raise ValueError('Lessons are vectors. To learn, use strategy="hybrid" or "vector".')
+        return self._teacher
+
+    @property
+    def personal_servers(self) -> list[str]:
+        """Names of the servers that list their tools separately for each user."""
+        return [name for source in self._sources() for name in source.servers]
+
+    @property
+    def awaited(self) -> list[str]:
+        """Names of the servers that have not listed their tools yet."""
+        return [each.server for each in self._servers.registered() if each.is_awaited]
+
+    def update(self, tools: Iterable[BaseTool], names_to_remove: list[str]) -> None:
+        added = [self._document(tool) for tool in tools]
+
+        def plan() -> Change:
+            named = (document for name in names_to_remove for document in self.catalog.find(name))
+            replaced = (self.catalog.by_name.get(document.name) for document in added)
+            return Change(added, list(dict.fromkeys([*named, *filter(None, replaced)])))
+
+        self._change(plan)
+
+    def set_server(self, name: str, tools: Iterable[ToolLike]) -> None:
+        new = Registration(name, self._servers.resolver, adopts=True)
+        self.set_listings({self._set_by_hand.setdefault(name, new): tools})
+
+    def set_listings(self, listings: Mapping[Registration, Iterable[ToolLike]]) -> None:
+        """Replace these servers' tools in one change, and remove the tools of closed servers."""
+        by_original = {
+            source: distinct_tools(tools, lambda tool: origin(tool).name)
+            for source, tools in listings.items()
+        }
+        self._change(lambda: self._servers.plan(by_original, self._document))
+
+    def renew_expired(self) -> None:
+        """Fetch expired tool lists again, and wait for them unless on an event loop."""
+        renewals = [renewal for each in self._servers.registered() if (renewal := each.renew())]
+        if renewals and not is_on_a_loop():
+            wait(renewals)
+
+    def serve_users(self, source: UserSource) -> None:
+        """Give each run from now on the tools that this source lists for the run's user."""
+        with self._changing:
+            self._user_sources = (*map(weakref.ref, self._sources()), weakref.ref(source))
+
+    def index_for_user(self, listings: Definitions) -> dict[Registration, UserDocuments]:
+        """Index one user's tools. Only a catalog that holds the result can find them."""
+        indexed: dict[Registration, UserDocuments] = {}
+        plan = partial(self.personal.plan, listings, self._document, indexed)
+        with self._changing:
+            if not (change := plan()).added:
+                self._apply(change)
+                return indexed
+        # Users who arrive together take turns, or each would embed the same definitions. The wait
+        # is bounded, because the embedding model is the application's code.
+        has_turn = self._embedding_for_user.acquire(timeout=_SECONDS_FOR_OTHER_USERS)
+        try:
+            self._change(plan)
+        finally:
+            if has_turn:
+                self._embedding_for_user.release()
+        # A shared tool may now have a namesake, and its description must then name its server.
+        self.set_listings({})
+        return indexed
+
+    def view(self, runtime: Any) -> View:
+        """Return the tools that this run has. It blocks while the user's servers connect."""
+        own = [source.servers_of(runtime) for source in self._sources()]
+        documents = [listing for each in own for listing in each.documents]
+        shared = self._servers.registered()
+        signed_out = [each.server for each in shared if each.is_signed_out()]
+        signed_out += [name for each in own for name in each.signed_out]
+        down = list({each.server for each in shared if each.is_awaited or each.has_failed()})
+        down += [name for each in own for name in each.down]
+        return View(
+            UserCatalog(self.catalog, self.personal, documents) if documents else self.catalog,
+            [name for name in down if name not in signed_out],
+            signed_out,
+            "".join(sorted({each.user for each in own})),
+        )
+
+    def servers_in(self, catalog: Lookup, allow: Allow | None = None) -> list[str]:
+        """Return the names of the servers that have an allowed tool."""
+        return [n for n in catalog.by_server if self.has_server(n, allow=allow, catalog=catalog)]
+
+    def has_server(
+        self, server: str, *, allow: Allow | None = None, catalog: Lookup | None = None
+    ) -> bool:
+        return bool(self.some_tools(server, catalog or self.catalog, allow, 1))
+
+    def some_tools(
+        self, server: str | None, catalog: Lookup, allow: Allow | None, count: int
+    ) -> list[BaseTool]:
+        """Return a server's first allowed tools. A server of None stands for the local tools."""
+        with self._lock.reading():
+            scope = Scope(catalog, server, None)
+        tools = (document.tool for document in scope if document.origin.server == server)
+        return list(islice(filter(allow, tools) if allow else tools, count))
+
+    def has_held(self, tool: BaseTool) -> bool:
+        """Return True if a server offers this tool here, or once did."""
+        return self.catalog.once_held(tool) or self._servers.has_named(origin(tool))
+
+    def search_by(
+        self,
+        strategy: Strategy,
+        catalog: Lookup,
+        query: str,
+        k: int,
+        server: str | None,
+        allow: Allow | None,
+        *,
+        fall_back: bool = False,
+    ) -> list[Hit]:
+        """Search the shared catalog or a user's, with the index's strategy or its keyword part.
+
+        `allow` may wait for an event loop that is itself waiting to change the index. So the lock
+        is released while `allow` runs, and a change in that time restarts the search, which keeps
+        the answers so far. With `fall_back`, the search goes on while Chroma is down.
+        """
+        if k < 1:
+            raise ValueError(f"k must be at least 1, not {k}.")
+        if len(query) > MAX_QUERY:
+            raise QueryError(f"The query is over {MAX_QUERY:,} characters. Send a shorter one.")
+        if not query.strip() or not catalog.by_name:
+            return []
+        self._report_unused_hints()
+        answers: dict[Document, bool] = {}
+
+        def ask(document: Document) -> None:
+            answers[document] = not allow or allow(document.tool)
+
+        def is_allowed(unlocked: Unlocked, document: Document) -> bool:
+            if document not in answers:
+                # Endless changes must not restart the search for ever. After a few restarts,
+                # tools that are newer still get ranked first, and checked only if they are hits.
+                if restarts > _FULL_RESTARTS and known.get(document.name) is not document:
+                    return True
+                unlocked(ask, document)
+            return answers[document]
+
+        rank: _Rank = partial(strategy.rank, query)
+        for restarts in count():
+            if restarts <= _FULL_RESTARTS:
+                known = catalog.by_name
+                if isinstance(strategy, VectorStrategy):
+                    request = strategy.request(query, None if server else k, fall_back=fall_back)
+                    rank = partial(strategy.answer, request)
+            with suppress(StaleRead), self._lock.reading() as unlocked:
+                scope = Scope(catalog, server, allow and partial(is_allowed, unlocked))
+                best = partial(_best, rank, scope, catalog.by_name, catalog.named_in(query), k)
+                hits = best() if _has_state(strategy) else None
+                break
+        hits = best() if hits is None else hits
+        return [hit for hit in hits if restarts <= _FULL_RESTARTS or not allow or allow(hit.tool)]
+
+    def explain(self, query: str, name: str) -> str:
+        request = self.vectors.request(query, None) if self.vectors else None
+        if not (self.vectors and request):
+            with self._lock.reading() if _has_state(self.strategy) else nullcontext():
+                return self.strategy.explain(query, self.catalog.by_name[name])
+        with self._lock.reading():
+            return self.vectors.explain_request(request, self.catalog.by_name[name])
+
+    def _sources(self) -> list[UserSource]:
+        return [source for each in self._user_sources if (source := each())]
+
+    def _document(self, tool: BaseTool) -> Document:
+        keys = dict.fromkeys([tool.name, origin(tool).name, origin(tool).path])
+        return document_of(tool, *(self._hints[key] for key in keys if key in self._hints))
+
+    def _report_unused_hints(self) -> None:
+        """Warn at the first search, since tools may be added long after the hints."""
+        if not self._has_checked_hints and not self.personal_servers:
+            self._has_checked_hints = True
+            find, namesakes = self.catalog.find, self.catalog.namesakes
+            if unused := [key for key in self._hints if not (find(key) or namesakes(key))]:
+                logger.warning("There are hints for %s, but no such tool. Check the names.", unused)
+
+    def _change(self, plan: Callable[[], Change]) -> None:
+        """Plan a change, embed its tools with no lock held, and plan again if the index changed."""
+        embedded: dict[str, Vectors] = {}
+        planned_at = None
+        while True:
+            with self._changing:
+                if planned_at != self._version:
+                    planned_at, change = self._version, plan()
+                vectors = self.vectors
+                if not vectors or not (texts := vectors.take(change.added, embedded)):
+                    self._apply(change)
+                    break
+            embedded |= vectors.embed(texts)
+        if vectors:
+            vectors.tidy(self._changing)
+
+    def _apply(self, change: Change) -> None:
+        added, removed, done = change
+
+        def swap() -> None:
+            with self._lock.writing() if added or removed else nullcontext(), NO_FORK:
+                if added or removed:
+                    self.catalog.give_slots(added, removed)
+                    self.strategy.update(added, removed)
+                    self.catalog.change(added, removed)
+                done()
+                self._version += 1
+
+        if added or removed:
+            self.strategy.prepare(added)
+        uninterrupted(swap)
+
+
+def _has_state(strategy: Strategy) -> bool:
+    """Return True if changes alter the strategy, which must then be read under the lock."""
+    return type(strategy).update is not Strategy.update
+
+
+def _best(
+    rank: _Rank, scope: Scope, by_name: Mapping[str, Document], named: list[Document], k: int
+) -> list[Hit]:
+    named = [document for document in named if document in scope]
+    try:
+        scored = [p for p in rank(scope, k) if by_name.get(p[0].name) is p[0] and p[0] in scope]
+    except QueryError:
+        # A name such as `c++` need not be a valid pattern.
+        if not named:
+            raise
+        scored = []
+    ranked = heapq.nsmallest(k, scored, key=lambda pair: (-pair[1], tie_break(pair[0])))
+    top = ranked[0][1] if ranked else 1.0
+    hits = [Hit(document.tool, top, exact=True) for document in named]
+    hits += [Hit(document.tool, score) for document, score in ranked if document not in named]
+    return hits[:k]
