@@ -39,10 +39,19 @@ class Target:
     """True if the model rejects its earlier thinking once the request before it has changed."""
     results: ResultFormat
     dialect: Dialect
+    sends_examples: bool
 
-    def render(self, offer: Offer, messages: Sequence[AnyMessage], agent: str) -> Rendering:
-        """Build the request that this model is sent. `agent` names the node that sends it."""
-        recipient = Recipient(agent, self.checks_prefix, self.dialect)
+    def render(
+        self,
+        offer: Offer,
+        messages: Sequence[AnyMessage],
+        agent: str,
+        stored: Sequence[AnyMessage] = (),
+    ) -> Rendering:
+        """Build the request that this model is sent. `Recipient` explains the last two."""
+        recipient = Recipient(
+            agent, self.checks_prefix, self.dialect, self.sends_examples, stored or messages
+        )
         return self.mode.render(offer, fitted(messages, self.results), recipient)
 
 
@@ -63,7 +72,9 @@ def target_of(
         modes = set(map(_mid_conversation_mode, clients))
         mode = (modes.pop() if len(modes) == 1 else None) or (DISPATCH if checks_prefix else BIND)
     results = reduce(ResultFormat.shared_with, (client.result_format for client in clients))
-    return Target(mode, checks_prefix, results, dialect_for(clients, may_be_strict=may_be_strict))
+    dialect = dialect_for(clients, may_be_strict=may_be_strict)
+    sends_examples = all("ChatAnthropic" in client.classes for client in clients)
+    return Target(mode, checks_prefix, results, dialect, sends_examples)
 
 
 def _mid_conversation_mode(client: Client) -> LoadingMode | None:

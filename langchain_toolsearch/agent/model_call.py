@@ -7,10 +7,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables.config import run_in_executor
 
 from ..search.calls import with_unreadable_calls
+from ..search.offer import NOTE
 from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
 from ..search.thread import ThreadTools
-from .loading.append_only import NOTE
 from .loading.base import Rendering
 
 _T = TypeVar("_T")

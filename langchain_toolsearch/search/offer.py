@@ -1,14 +1,21 @@
-"""Tools that exist to be bound. The node or the middleware supplies what they do."""
+"""The tools that a request offers the model, and their definitions as text."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
 from ..tools.tokens import compact, definition
-from ..tools.valid_names import CALL_TOOL
+from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
 from . import prompts
+
+NOTE = "toolsearch_request"
+"""A reply has this key in its `response_metadata` if we put definitions into its history."""
+
+_NAME = re.compile(r'^\{"name":"(.*?)",.*', re.MULTILINE)
 
 
 class Offer(NamedTuple):
@@ -16,26 +23,41 @@ class Offer(NamedTuple):
 
     search: BaseTool
     standing: Sequence[BaseTool]
-    """Those that need no search."""
+    """The tools that need no search."""
     loaded: Sequence[BaseTool]
     may_load: Callable[[str], bool]
     """Says whether a search could load the tool of this name: it exists and is allowed."""
 
 
+def frozen(tool: BaseTool) -> str:
+    """Return a tool's definition as one line of JSON."""
+    extras = {"extras": tool.extras} if tool.extras else {}
+    return compact({"name": tool.name} | definition(tool) | extras)
+
+
 def thawed(text: str) -> BaseTool:
-    """A tool that only stands for this definition."""
+    """Return a placeholder for the definition that `frozen` wrote."""
     fields = json.loads(text)
     tool = placeholder(fields["name"], fields.get("description", ""), fields["parameters"])
     tool.extras = fields.get("extras")
     return tool
 
 
-def frozen(tool: BaseTool) -> str:
-    extras = {"extras": tool.extras} if tool.extras else {}
-    return compact(definition(tool) | extras)
+def name_in(text: str) -> str:
+    """Return the name in a definition that `frozen` wrote."""
+    return text.split('"', 4)[3]
+
+
+def definitions_in(message: object) -> dict[str, str]:
+    """Return the definitions that a search result quotes, by name."""
+    if not isinstance(message, ToolMessage) or message.name != SEARCH_TOOL:
+        return {}
+    return {match[1]: match[0] for match in _NAME.finditer(message.text)}
 
 
 def placeholder(name: str, description: str, schema: dict[str, Any]) -> StructuredTool:
+    """Return a tool that can only be bound. The node or the middleware answers its calls."""
+
     def refuse(**_: Any) -> None:
         raise RuntimeError(
             f"{name} runs only in ToolSearchNode or behind ToolIndexMiddleware. "

@@ -32,6 +32,7 @@ CALL_DESCRIPTION = f"Run a tool that {SEARCH_TOOL} returned, with arguments that
 EMPTY_QUERY = "The query is empty. Say what the tool should do."
 DOUBTFUL = "These may not fit. If none does, search with other words, or say that you have no tool."
 NO_SUCH_NAME = "No tool named {names} was found."
+LOADED = "Loaded. Call the one that fits: {names}."
 READY = "Already loaded and ready to call: {names}."
 DOWN = "This server is down now, so its tools cannot be used yet: {names}."
 SOME_DOWN = "A server is down now, so some tools cannot be found yet."
@@ -100,6 +101,12 @@ def search_description(
     return " ".join(filter(None, [opening, hint, language and f"Query in {language}.", more]))
 
 
+def with_examples(description: str, extras: dict[str, Any] | None) -> str:
+    """Add a tool's `input_examples` to its description, for an API that has no field for them."""
+    examples = (extras or {}).get("input_examples")
+    return f"{description}\nExamples of arguments: {compact(examples)}" if examples else description
+
+
 def other_script(language: str | None) -> str:
     if language:
         return f"The tools are described in {language}. Search again in {language}."
@@ -138,6 +145,12 @@ def found(new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
     if ready:
         lines.append(say(READY, *(binding.name for binding in ready)))
     return lines
+
+
+def reminder(binding: Binding) -> str:
+    """Recall a definition that the history has, well enough to call it if a trim hides it."""
+    arguments = ", ".join(binding.schema.get("properties", ()))
+    return f"- {binding.name}({arguments}): as defined above."
 
 
 def bad_arguments(binding: Binding, problem: str) -> str:

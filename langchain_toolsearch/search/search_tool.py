@@ -1,8 +1,9 @@
 """`search_tools`: answering the model's searches in one turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, Any
 
 from langchain_core.callbacks import dispatch_custom_event
@@ -17,13 +18,16 @@ from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
 from ..waiting import in_thread
 from . import prompts, search_notes
-from .calls import Call
+from .calls import Call, last_ai_message
 from .instructions import untold
-from .offer import frozen
+from .offer import NOTE, definitions_in, frozen
 from .thread import ThreadTools
 
 EVENT = "tool_search"
 DEFAULT_RESULTS = 5
+
+_Earlier = Callable[[], list[Binding]]
+"""Gives the tools that the earlier searches of the same turn load."""
 
 
 class _Arguments(BaseModel):
@@ -95,8 +99,9 @@ class SearchTurn:
             return "\n".join(lines) or prompts.NO_TOOLS, report
         found = self._find(query, max_results, server)
         bindings, kept, report = self._load(query, server, found, position)
-        lines = self._reply(query, server, found, bindings, kept)
-        return "\n".join(lines + self._instructions(kept, position)), report
+        earlier = cache(lambda: self._loaded_before(position))
+        lines = self._reply(query, server, found, self._loaded(bindings, kept, earlier))
+        return "\n".join(lines + self._instructions(kept, earlier)), report
 
     def prefetch(self, query: str, count: int) -> list[Binding]:
         """The tools to load for a user's message. A weak match is left to the model to ask for."""
@@ -159,17 +164,21 @@ class SearchTurn:
         options: dict[str, Any] = {"all_named": all_named, "catalog": tools.view.catalog}
         return find(tools.search.core, query, k, server, tools.policy, fall_back=True, **options)
 
-    def _instructions(self, kept: list[Binding], position: int) -> list[str]:
-        """Those that neither the history nor an earlier search of this turn gives."""
-        texts = untold((binding.source for binding in kept), self._messages)
-        for earlier, arguments in enumerate(self._arguments[:position] if texts else ()):
+    def _loaded_before(self, position: int) -> list[Binding]:
+        """Repeat this turn's earlier searches, which run in other tasks, to see what they load."""
+        loaded = []
+        for earlier, arguments in enumerate(self._arguments[:position]):
             with suppress(ToolException, ValueError):
                 asked = _Arguments.model_validate({**arguments, "tool_call_id": ""})
                 hits = self._find(asked.query, asked.max_results, self._server(asked.server)).hits
-                loaded = self._fitting([self._tools.binding_for(h.tool) for h in hits], earlier)
-                given = untold((binding.source for binding in loaded), ())
-                texts = [text for text in texts if text not in given]
-        return texts
+                loaded += self._fitting([self._tools.binding_for(h.tool) for h in hits], earlier)
+        return loaded
+
+    def _instructions(self, kept: list[Binding], earlier: _Earlier) -> list[str]:
+        """Return the servers' instructions that neither the history nor this turn has yet."""
+        texts = untold((binding.source for binding in kept), self._messages)
+        given = untold((binding.source for binding in earlier()), ()) if texts else ()
+        return [text for text in texts if text not in given]
 
     def _fitting(self, bindings: list[Binding], position: int) -> list[Binding]:
         tools = self._tools
@@ -196,8 +205,7 @@ class SearchTurn:
         query: str,
         server: str | None,
         found: Found,
-        bindings: list[Binding],
-        kept: list[Binding],
+        loaded: list[str],
     ) -> list[str]:
         tools, index = self._tools, self._tools.search.core
         lines = search_notes.outages(tools, query, server, found)
@@ -206,23 +214,17 @@ class SearchTurn:
             lines.append(prompts.say(prompts.READY, *own))
         if absent := search_notes.absent_names(query, tools, found, own):
             lines.append(prompts.say(prompts.NO_SUCH_NAME, *absent))
-        if not bindings and not own and not (server and lines):
+        if not found.hits and not own and not (server and lines):
             lines.append(prompts.nothing_found(index.strategy.hint, server))
-        lines += self._loaded(bindings, kept)
+        lines += loaded
         if found.in_other_script:
             lines.append(prompts.other_script(tools.view.catalog.language.name))
-        return lines + ([prompts.DOUBTFUL] if bindings and found.doubtful else [])
+        return lines + ([prompts.DOUBTFUL] if found.hits and found.doubtful else [])
 
-    def _loaded(self, bindings: list[Binding], kept: list[Binding]) -> list[str]:
+    def _loaded(self, bindings: list[Binding], kept: list[Binding], earlier: _Earlier) -> list[str]:
         tools, search = self._tools, self._tools.search
         changed = [binding for binding in kept if tools.has_changed(binding)]
-        ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
-        new = [binding for binding in kept if binding not in ready]
-        lines = prompts.found(new, ready)
-        if kept and search.loading == "dispatch":
-            # Schemas come with every reply, since a summary may have removed the last one.
-            lines = [prompts.READY_TO_DISPATCH, *(frozen(each.shown) for each in (*new, *ready))]
-        lines += prompts.changes(changed)
+        lines = (self._introduced(kept, earlier) if kept else []) + prompts.changes(changed)
         left = [binding for binding in bindings if binding not in kept]
         large = [b.name for b in left if search.max_tokens and b.tokens > search.max_tokens]
         if large:
@@ -230,3 +232,22 @@ class SearchTurn:
         if crowded := [binding.name for binding in left if binding.name not in large]:
             lines.append(prompts.say(prompts.NO_ROOM, *crowded))
         return lines
+
+    def _introduced(self, kept: list[Binding], earlier: _Earlier) -> list[str]:
+        """Name the loaded hits. Their definitions are here only if no request will add them."""
+        tools, reply = self._tools, last_ai_message(self._messages)
+        if reply and NOTE in reply.response_metadata:
+            return [prompts.say(prompts.LOADED, *(binding.name for binding in kept))]
+        if tools.search.loading != "dispatch":
+            ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
+            return prompts.found([binding for binding in kept if binding not in ready], ready)
+        shown = {n: text for each in self._messages for n, text in definitions_in(each).items()}
+        shown |= {b.name: frozen(b.shown) for b in (*tools.always.values(), *earlier())}
+        return [
+            prompts.READY_TO_DISPATCH,
+            *(
+                prompts.reminder(each) if shown.get(each.name) == text else text
+                for each in kept
+                for text in [frozen(each.shown)]
+            ),
+        ]

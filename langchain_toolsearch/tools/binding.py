@@ -41,9 +41,13 @@ class Binding:
     @cached_property
     def shown(self) -> BaseTool:
         """The tool that is bound. It keeps a Pydantic schema, unless a provider would reject it."""
-        if self._has_json_schema or not (self._sent[1] or has_rejected_keyword(self._own_schema)):
-            return self.tool
-        return self.tool.model_copy(update={"args_schema": self.schema})
+        changes: dict[str, Any] = {}
+        if not self._has_json_schema and (self._sent[1] or has_rejected_keyword(self._own_schema)):
+            changes["args_schema"] = self.schema
+        # A provider would hide a deferred tool from the model.
+        if "defer_loading" in (extras := self.tool.extras or {}):
+            changes["extras"] = {key: extras[key] for key in extras if key != "defer_loading"}
+        return self.tool.model_copy(update=changes) if changes else self.tool
 
     @property
     def schema(self) -> Schema:

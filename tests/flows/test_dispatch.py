@@ -34,7 +34,7 @@ def test_the_request_stays_fixed_and_schemas_come_in_the_reply(drive, ran):
     first, *later = run.model.requests
     assert first.names == ["search_tools", "call_tool"]
     assert all(request.tools == first.tools for request in later)
-    assert '"required":["to"]' in run.results[0].text
+    assert '"required":["to"]' in later[0].messages[2].text
     assert "does not match" in run.results[1].text
     assert ran == [("mail", {"to": "a"})]
     [sent] = later[-1].messages[3].tool_calls

@@ -1,1 +1,1 @@
-"""The ways to put a thread's tools before a model, one to a file."""
+"""The loading modes: how the definition of a found tool reaches the model."""

@@ -1,38 +1,48 @@
-"""Anthropic's inline tool changes."""
+"""Adds and removes tools with Anthropic's `tool_addition` and `tool_removal` blocks."""
 
+import json
 from typing import Any
 
 from langchain_core.messages import AnyMessage, SystemMessage
 
-from ...search.offer import thawed
 from ...tools.schemas import portable
-from .append_only import AppendOnlyMode, Definitions
+from .append_only import AppendOnlyMode, Change
+
+# `cache_control` is not among these, since a request may have only four cache markers.
+_EXTRAS = ("allowed_callers", "eager_input_streaming", "input_examples")
 
 
 class AnthropicInline(AppendOnlyMode):
     name = "anthropic"
     removes = True
 
-    def announce(
-        self, messages: list[AnyMessage], added: Definitions, removed: list[str], wording: str
-    ) -> None:
+    def announce(self, messages: list[AnyMessage], change: Change, wording: str) -> None:
         blocks: list[Any] = [
-            {"type": "tool_removal", "tool": {"type": "tool_reference", "name": name}}
-            for name in removed
+            {"type": kind, "tool": {"type": "tool_reference", "name": name}}
+            for kind, names in (
+                ("tool_removal", change.removed),
+                ("tool_addition", change.restored),
+            )
+            for name in names
         ]
         blocks += [
             {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": each}}
-            for each in map(_definition, added.values())
+            for each in map(_definition, change.added)
         ]
         messages.append(SystemMessage(blocks))
 
 
 def _definition(text: str) -> dict[str, Any]:
-    tool = thawed(text)
-    if native := (tool.extras or {}).get("provider_tool_definition"):
-        return dict(native)
-    schema: Any = tool.args_schema
-    # `bind_tools` would have filtered this out, but it never sees an inline definition.
+    """Do what `bind_tools` does to a tool, since it never sees an inline definition."""
+    fields = json.loads(text)
+    schema, extras = fields["parameters"], fields.get("extras", {})
+    if native := extras.get("provider_tool_definition"):
+        return {key: value for key, value in native.items() if key != "defer_loading"}
     if schema.keys() & {"anyOf", "oneOf", "allOf"}:
         schema = portable(schema)
-    return {"name": tool.name, "description": tool.description, "input_schema": schema}
+    return {
+        "name": fields["name"],
+        "description": fields.get("description", ""),
+        "input_schema": schema,
+        **{key: extras[key] for key in _EXTRAS if key in extras},
+    }

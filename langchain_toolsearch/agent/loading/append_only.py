@@ -1,130 +1,158 @@
-"""The ways in which each request extends the one before.
+"""The loading modes that put definitions in the history, so that each request extends the last.
 
-Each reply carries a note of what its request added and removed, in no provider's terms. A request
-is rebuilt from the notes that the history still has, and what they lack is added at its end. So a
-summary, a trim, another provider and a history that is passed in by hand need no special care.
+Each reply has a note of what its request added and removed. A later request repeats that change
+in the same place, but only if the history before it is still the same. After a summary, a trim or
+an edit it is not. The cache is then lost anyway, so we leave out the change, and the thinking that
+Claude bound to the old history. Loaded tools that the request lacks are added at its end.
 """
 
-import hashlib
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
+from zlib import crc32
 
 from langchain_core.messages import AIMessage, AnyMessage
 
 from ...search import prompts
-from ...search.offer import DISPATCHER, Offer, frozen, thawed
+from ...search.offer import NOTE, Offer, frozen, name_in, thawed
 from .base import LoadingMode, Recipient, Rendering
+from .notes import Texts, extended
+from .thinking import thinks, without_thinking
 
-NOTE = "toolsearch_sent"
-"""The key in an AI message's `response_metadata`."""
 
-Definitions = dict[str, str]
-"""By name, each as the JSON text that was sent."""
+class Change(NamedTuple):
+    """What a request tells the model about its tools, at one place in the history."""
 
-_THINKING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
+    added: Sequence[str] = ()
+    """Definitions, as JSON text."""
+    removed: Sequence[str] = ()
+    """Names of tools that the model may no longer use."""
+    restored: Sequence[str] = ()
+    """Names of removed tools that are back, with the definition that the history shows."""
 
 
 class AppendOnlyMode(LoadingMode):
     removes: ClassVar[bool] = False
-    """If not, a tool stays in sight, and a call of it is refused by us."""
+    """True if the API can withdraw a tool. Either way, we refuse a call that may not run."""
 
     @abstractmethod
-    def announce(
-        self, messages: list[AnyMessage], added: Definitions, removed: list[str], wording: str
-    ) -> None:
-        """Change the end of `messages`, which is a user's or a tool's turn."""
+    def announce(self, messages: list[AnyMessage], change: Change, wording: str) -> str | None:
+        """Add the change to the end of `messages`, which is a user's message or a tool's result.
+
+        Returns the text that was appended to a message, or None if a new message was added.
+        """
 
     def replayed(self, message: AIMessage, added: Collection[str]) -> AIMessage:
-        """A past reply as it is sent again, when these tools came in mid-conversation."""
+        """Return an earlier reply as it is sent. `added` names the tools that the history added."""
         return message
+
+    def quoted(self, message: AnyMessage) -> Mapping[str, str]:
+        """Return the definitions in a message's own text that the model can use, by name."""
+        return {}
 
     def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient) -> Rendering:
-        offered = {tool.name: frozen(tool) for tool in (*offer.standing, *offer.loaded)}
-        start, opening = _opening_in(messages, reader.agent)
-        note: dict[str, Any] = {"way": self.name, "agent": reader.agent}
-        if opening is None:
-            opening = note["opening"] = _new_opening(offer, messages)
-        tools = [opening["search"], *([opening["dispatcher"]] if self.own_tools else [])]
-        tools += opening["standing"].values()
-        noted: Definitions = dict(opening["standing"])
-        shown, sent = dict(noted), list[AnyMessage]()
-
-        def catch_up(wanted: Definitions) -> None:
-            added = {name: text for name, text in wanted.items() if shown.get(name) != text}
-            removed = [name for name in shown if name not in wanted] if self.removes else []
-            if (added or removed) and _ends_a_turn(sent):
-                self.announce(sent, added, removed, opening["wording"])
-                shown.update(added)
-                for name in removed:
-                    del shown[name]
-
-        for at, message in enumerate(messages):
-            if isinstance(message, AIMessage):
-                past = _note_of(message, reader.agent) if at >= start else {}
-                noted |= past.get("added", {})
-                for name in past.get("removed", ()):
-                    noted.pop(name, None)
-                if reader.checks_prefix and past.get("way") != self.name:
-                    message = _without_thinking(message)
-                # Clients leave an empty reply out.
-                if past and (message.tool_calls or message.text.strip() or _thinks(message)):
-                    catch_up(noted)
-                message = self.replayed(message, shown.keys() - opening["standing"].keys())
-            sent.append(message)
-        catch_up(offered)
-
-        if added := {name: text for name, text in offered.items() if noted.get(name) != text}:
-            note["added"] = added
-        if removed := [name for name in noted if name not in offered]:
-            note["removed"] = removed
-        current = {offered[tool.name]: tool for tool in offer.standing}
-        return Rendering([reader.narrow(current.get(t) or thawed(t)) for t in tools], sent, note)
+        request = _Request(self, reader)
+        for message in messages:
+            request.append(message)
+        return request.finish(offer)
 
 
-def _new_opening(offer: Offer, messages: Sequence[AnyMessage]) -> dict[str, Any]:
-    """All that a later release might word otherwise is in it."""
-    return {
-        "first": _first(messages),
-        "search": frozen(offer.search),
-        "dispatcher": frozen(DISPATCHER),
-        "wording": prompts.READY_TO_DISPATCH,
-        "standing": {tool.name: frozen(tool) for tool in offer.standing},
-    }
+class _Request:
+    """A request that is being built, one message of the history at a time."""
 
+    def __init__(self, mode: AppendOnlyMode, reader: Recipient) -> None:
+        self._mode, self._reader, self._texts = mode, reader, Texts(reader.stored)
+        self._messages: list[AnyMessage] = []
+        self._appended: list[str] = []
+        # With this start, the notes of another mode or another agent never match.
+        self._checksum = crc32(f"{mode.name} {reader.agent}".encode(errors="replace"))
+        self._opening: dict[str, list[str]] = {}
+        self._shown: dict[str, str] = {}
+        self._added: set[str] = set()
+        self._removed: set[str] = set()
 
-def _opening_in(messages: Sequence[AnyMessage], agent: str) -> tuple[int, dict[str, Any] | None]:
-    """The latest opening that was sent with this start of the history, and where it stands."""
-    first = _first(messages)
-    for at in reversed(range(len(messages))):
-        opening = _note_of(messages[at], agent).get("opening")
-        if opening and opening["first"] == first:
-            return at, opening
-    return len(messages), None
+    def append(self, message: AnyMessage) -> None:
+        if message.type == "ai":
+            if not self._repeat(message) and self._reader.checks_prefix:
+                message = without_thinking(message)
+            message = self._mode.replayed(message, self._added)
+        else:
+            self._shown.update(self._mode.quoted(message))
+        self._messages.append(message)
+        self._checksum = extended(self._checksum, message)
 
+    def finish(self, offer: Offer) -> Rendering:
+        """Add what the history lacks of this offer, and write the note that says so."""
+        own = {frozen(tool): tool for tool in (offer.search, *self._mode.own_tools)}
+        standing = {frozen(tool): tool for tool in offer.standing}
+        note: dict[str, Any] = {"checksum": self._checksum}
+        if not self._opening:
+            # The wording is stored too, because a later release may word it differently.
+            self._open(
+                {"wording": [prompts.READY_TO_DISPATCH], "own": [*own], "standing": [*standing]}
+            )
+            note["opening"] = self._texts.put_lists(self._opening)
+        change = self._change_to([*standing, *map(frozen, offer.loaded)], offer)
+        if any(change) and self._ends_a_turn():
+            self._announce(change)
+            note["change"] = self._texts.put_lists(change._asdict())
+        if self._texts.new:
+            note["texts"] = self._texts.new
+        current = own | standing
+        texts = [*self._opening["own"], *self._opening.get("standing", ())]
+        tools = [self._reader.bound(current.get(text) or thawed(text)) for text in texts]
+        return Rendering(tools, self._messages, note, self._appended)
 
-def _first(messages: Sequence[AnyMessage]) -> str:
-    text = next((message.text for message in messages if message.type != "system"), "")
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+    def _repeat(self, reply: AIMessage) -> bool:
+        """Repeat what the request for this reply added. Return False if it cannot be repeated."""
+        if not (note := reply.response_metadata.get(NOTE)):
+            return False
+        self._texts.known.update(note.get("texts", ()))
+        if note.get("checksum") != self._checksum:
+            return False
+        if "opening" not in note and "change" not in note:
+            return True
+        # Clients leave out an empty reply, and a change may stand only before a reply.
+        if not (reply.tool_calls or reply.text.strip() or thinks(reply)):
+            return False
+        try:
+            opening, change = (self._texts.get_lists(note.get(k)) for k in ("opening", "change"))
+        except KeyError:
+            return False
+        if opening:
+            self._open(opening)
+        if change:
+            self._announce(Change(**change))
+        keys = f"{note.get('opening')} {note.get('change')}"
+        self._checksum = crc32(keys.encode(), self._checksum)
+        return True
 
+    def _change_to(self, wanted: Sequence[str], offer: Offer) -> Change:
+        """An evicted tool is left as it is, because removing it would save no tokens."""
+        offered, shown = {name_in(text): text for text in wanted}, self._shown
+        others = [name for name in shown if name not in offered and name not in self._removed]
+        return Change(
+            [text for name, text in offered.items() if shown.get(name) != text],
+            [name for name in others if not offer.may_load(name)] if self._mode.removes else [],
+            [
+                name
+                for name, text in offered.items()
+                if name in self._removed and shown[name] == text
+            ],
+        )
 
-def _note_of(message: AnyMessage, agent: str) -> Mapping[str, Any]:
-    note: Mapping[str, Any] = message.response_metadata.get(NOTE) or {}
-    return note if note.get("agent") == agent else {}
+    def _open(self, opening: dict[str, list[str]]) -> None:
+        self._opening = opening
+        self._shown |= {name_in(text): text for text in opening.get("standing", ())}
 
+    def _announce(self, change: Change) -> None:
+        if text := self._mode.announce(self._messages, change, *self._opening["wording"]):
+            self._appended.append(text)
+        added = {name_in(text): text for text in change.added}
+        self._added |= added.keys() - self._shown.keys()
+        self._shown |= added
+        self._removed = self._removed.union(change.removed).difference(added, change.restored)
 
-def _ends_a_turn(messages: Sequence[AnyMessage]) -> bool:
-    kinds = (message.type for message in reversed(messages) if message.type != "system")
-    return next(kinds, None) in ("human", "tool")
-
-
-def _thinks(message: AIMessage) -> bool:
-    return any(isinstance(each, dict) and each.get("type") in _THINKING for each in message.content)
-
-
-def _without_thinking(message: AIMessage) -> AIMessage:
-    """Thinking is bound to the request that caused it, and that request is not being repeated."""
-    if isinstance(message.content, str) or not _thinks(message):
-        return message
-    kept = [b for b in message.content if not isinstance(b, dict) or b.get("type") not in _THINKING]
-    return message.model_copy(update={"content": kept})
+    def _ends_a_turn(self) -> bool:
+        kinds = (message.type for message in reversed(self._messages) if message.type != "system")
+        return next(kinds, None) in ("human", "tool")

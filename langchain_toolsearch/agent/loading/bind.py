@@ -1,4 +1,4 @@
-"""Found tools join the request's tools. Any model takes that, but it ends the prompt cache."""
+"""Adds found tools to the request's `tools`. Every model accepts that, but it ends the cache."""
 
 from collections.abc import Sequence
 
@@ -12,4 +12,4 @@ class Bind(LoadingMode):
     name = "bind"
 
     def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient) -> Rendering:
-        return Rendering([reader.narrow(tool) for tool in self.plain(offer)], list(messages))
+        return Rendering([reader.bound(tool) for tool in self.plain(offer)], list(messages))

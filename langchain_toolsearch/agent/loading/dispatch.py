@@ -1,12 +1,13 @@
-"""Definitions come as text, and calls go through `call_tool`. Any model can be served so."""
+"""Gives definitions as text, and takes calls through `call_tool`. It works with any model."""
+
+from collections.abc import Mapping
 
 from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 
-from ...search.calls import latest_results
-from ...search.offer import DISPATCHER, Offer
+from ...search.offer import DISPATCHER, Offer, definitions_in
 from ...tools.valid_names import SEARCH_TOOL
-from .append_only import AppendOnlyMode, Definitions
+from .append_only import AppendOnlyMode, Change
 
 
 class Dispatch(AppendOnlyMode):
@@ -16,21 +17,25 @@ class Dispatch(AppendOnlyMode):
     def plain(self, offer: Offer) -> list[BaseTool]:
         return [offer.search, DISPATCHER, *offer.standing]
 
-    def announce(
-        self, messages: list[AnyMessage], added: Definitions, removed: list[str], wording: str
-    ) -> None:
-        results = list(latest_results(messages).values())
-        texts = [text for text in added.values() if not any(text in each.text for each in results)]
-        if not texts:
-            return
-        # In a tool's result where there is one, since a server's words are not the user's.
-        search = next((each for each in results if each.name == SEARCH_TOOL), None)
-        at = max(
-            at
-            for at, each in enumerate(messages)
-            if (each is search if search else each.type != "system")
-        )
-        content, text = messages[at].content, "\n".join([wording, *texts])
+    def quoted(self, message: AnyMessage) -> Mapping[str, str]:
+        return definitions_in(message)
+
+    def announce(self, messages: list[AnyMessage], change: Change, wording: str) -> str:
+        at = _place_in(messages)
+        content, text = messages[at].content, "\n".join([wording, *change.added])
         block = {"type": "text", "text": text}
         longer = f"{content}\n\n{text}" if isinstance(content, str) else [*content, block]
         messages[at] = messages[at].model_copy(update={"content": longer})
+        return text
+
+
+def _place_in(messages: list[AnyMessage]) -> int:
+    """Return the position of the last turn's search result, or else of the last message."""
+    places = (at for at in reversed(range(len(messages))) if messages[at].type != "system")
+    last = next(places)
+    for at in range(last, -1, -1):
+        if messages[at].type != "tool":
+            break
+        if messages[at].name == SEARCH_TOOL:
+            return at
+    return last

@@ -1,4 +1,4 @@
-"""The `additional_tools` of OpenAI's Responses API."""
+"""Adds tools with the `additional_tools` item of OpenAI's Responses API."""
 
 import json
 from collections.abc import Collection
@@ -6,23 +6,24 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage
 
-from .append_only import AppendOnlyMode, Definitions
+from ...search import prompts
+from .append_only import AppendOnlyMode, Change
 
 
 class OpenAIAdditional(AppendOnlyMode):
     name = "openai"
 
-    def announce(
-        self, messages: list[AnyMessage], added: Definitions, removed: list[str], wording: str
-    ) -> None:
-        tools = [_function(json.loads(text)) for text in added.values()]
+    def announce(self, messages: list[AnyMessage], change: Change, wording: str) -> None:
+        tools = [_function(json.loads(text)) for text in change.added]
         messages.append(
             SystemMessage([{"type": "additional_tools", "role": "developer", "tools": tools}])
         )
 
     def replayed(self, message: AIMessage, added: Collection[str]) -> AIMessage:
-        """The API wants the namespace of such a call, which is its name. Another provider's call,
-        or one that a reviewer turned into another tool, has none."""
+        """Give each call of an added tool its namespace, which is its name, as the API demands.
+
+        A call lacks it if another provider wrote it, or if a reviewer changed its tool.
+        """
         calls = {call["id"]: call for call in message.tool_calls}
         if not any(call["name"] in added for call in calls.values()):
             return message
@@ -39,7 +40,8 @@ class OpenAIAdditional(AppendOnlyMode):
         for id_, call in calls.items():
             fields = {"call_id": id_, "name": call["name"], "arguments": json.dumps(call["args"])}
             blocks.append(_namespaced({"type": "function_call", **fields}, call["name"], added))
-        return message.model_copy(update={"content": blocks})
+        is_same = blocks == message.content
+        return message if is_same else message.model_copy(update={"content": blocks})
 
 
 def _namespaced(fields: dict[str, Any], name: str, added: Collection[str]) -> dict[str, Any]:
@@ -47,8 +49,11 @@ def _namespaced(fields: dict[str, Any], name: str, added: Collection[str]) -> di
 
 
 def _function(fields: dict[str, Any]) -> dict[str, Any]:
-    kept: dict[str, Any] = {
-        key: fields[key] for key in ("name", "description", "parameters") if key in fields
+    return {
+        "type": "function",
+        "name": fields["name"],
+        "description": prompts.with_examples(fields.get("description", ""), fields.get("extras")),
+        "parameters": fields["parameters"],
+        # Left unset, strict is on, and the model must then make up every optional argument.
+        "strict": False,
     }
-    # Left unset, strict is on, and the model must then make up every optional argument.
-    return {"type": "function", **kept, "strict": False}

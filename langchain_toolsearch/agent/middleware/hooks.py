@@ -129,7 +129,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         return await self.search.off_the_loop(lambda: self.before_model(state, runtime))
 
     def _step(self, request: ModelRequest[Any]) -> tuple[ModelStep, ModelRequest[Any]]:
-        theirs = [tool for tool in request.tools if not any(tool is own for own in self._own)]
+        # Earlier middleware may have copied ours, as to add a cache marker. A copy keeps `func`.
+        ours = [getattr(tool, "func", tool) for tool in self._own]
+        theirs = [tool for tool in request.tools if getattr(tool, "func", None) not in ours]
         step = ModelStep(self.search, request, theirs)
         self._require_guards_taught(step.tools)
         return step, step.request()

@@ -1,7 +1,8 @@
-"""A model request that stays right when later middleware changes its model or its messages."""
+"""A model request that is rendered again when later middleware changes its model or messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -9,6 +10,7 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AnyMessage
 
 from ...search.offer import Offer
+from ...waiting import is_on_a_loop
 from ..clients import Target, target_of
 from ..loading.base import LoadingMode, Rendering
 from ..nesting import this_node
@@ -17,12 +19,12 @@ from .own_tools import AnyTool, name_of
 
 @dataclass
 class Plan:
-    """What all versions of one request share."""
+    """What all versions of one request share. Each `override` makes a version."""
 
     offer: Offer
     way: LoadingMode | None
     latest: Rendering | None = None
-    """Of the version that was made last, which is the one that a fallback or a router sends."""
+    """The rendering of the last version, which is the one that a fallback or a router sends."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class _Version:
 
 @dataclass(init=False)
 class SearchRequest(ModelRequest[Any]):
-    """`override` builds a request anew from its fields, and so renders it again."""
+    """Holds our tools and rendered messages. `override` calls `__init__`, which renders."""
 
     version: _Version | None = None
 
@@ -64,32 +66,68 @@ class SearchRequest(ModelRequest[Any]):
         new = old
         if target != old.target or self.messages != old.rendering.messages:
             history = _history(self.messages, old)
-            new = _Version(
-                old.plan, target, history, target.render(old.plan.offer, history, this_node())
-            )
+            offer = old.plan.offer._replace(may_load=partial(_may_load, old.plan.offer))
+            rendering = target.render(offer, history, this_node(), self.state["messages"])
+            new = _Version(old.plan, target, history, rendering)
             object.__setattr__(self, "messages", list(new.rendering.messages))
             object.__setattr__(self, "tools", _tools(self.tools, old.rendering, new))
         old.plan.latest = new.rendering
         object.__setattr__(self, "version", new)
 
 
-def _history(messages: Sequence[AnyMessage], old: _Version) -> list[AnyMessage]:
-    """The messages without our rendering, but with what other middleware did to them."""
+def _may_load(offer: Offer, name: str) -> bool:
+    """Later middleware may render on the event loop, where we cannot wait for an async `allow`.
+
+    A tool that has not been asked about then counts as hidden.
+    """
+    try:
+        return offer.may_load(name)
+    except TypeError:
+        if is_on_a_loop():
+            return False
+        raise
+
+
+def _history(messages: Sequence[AnyMessage], old: _Version) -> Sequence[AnyMessage]:
+    """Undo our rendering of the messages, and keep what other middleware did to them."""
+    if old.target is None:
+        return messages
     if messages == old.rendering.messages:
-        return list(old.history)
+        return old.history
     own = {id(message) for message in old.history}
-    inserted = [m for m in old.rendering.messages if m.type == "system" and id(m) not in own]
+    ours = [message for message in old.rendering.messages if id(message) not in own]
+    inserted = [message for message in ours if message.type == "system"]
     originals = {message.id: message for message in old.history}
-    sent = {message.id: message for message in old.rendering.messages if message.id}
+    changed = {message.id: message for message in ours if message.id}
     return [
-        originals[message.id] if sent.get(message.id or "") == message else message
+        originals[message.id]
+        if message.id in changed and changed[message.id] == message
+        else _without(message, old.rendering.appended)
         for message in messages
         if message.type != "system" or message not in inserted
     ]
 
 
+def _without(message: AnyMessage, appended: Sequence[str]) -> AnyMessage:
+    """Take our definitions out of a message that other middleware has edited."""
+    whole = message.text if appended and message.type != "ai" else ""
+    text = next((each for each in appended if each in whole), "")
+    if not text:
+        return message
+
+    def cut(part: str) -> str:
+        return part.replace(f"\n\n{text}", "").replace(text, "")
+
+    content: Any = message.content
+    if isinstance(content, str):
+        return message.model_copy(update={"content": cut(content)})
+    blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in content)
+    shorter = (b | {"text": cut(b["text"])} if "text" in b else b for b in blocks)
+    return message.model_copy(update={"content": [b for b in shorter if b.get("text") != ""]})
+
+
 def _tools(tools: Sequence[AnyTool], old: Rendering, new: _Version) -> list[AnyTool]:
-    """Our tools of the new rendering among the others. One that middleware took out stays out."""
+    """Put the new rendering's tools among the others. A tool that middleware removed stays out."""
     before = {tool.name: tool for tool in old.tools}
     present = {name_of(tool): tool for tool in tools}
     theirs = [tool for tool in tools if name_of(tool) not in before]

@@ -81,7 +81,7 @@ def test_through_changes_a_restart_and_an_upgrade(provider, kind, ran, monkeypat
         hidden.add("play_music")
         assert turn(call("order_taxi"), call("play_music")) == []
         if provider == "claude 5.5":
-            assert sorted(api.tools[-1]) == ["read_file", "run_sql", "search_tools"]
+            assert sorted(api.tools[-1]) == ["book_hotel", "read_file", "run_sql", "search_tools"]
 
         hidden.clear()
         monkeypatch.setattr(prompts, "search_description", lambda *_: "Worded anew.")
@@ -234,6 +234,16 @@ def test_beside_anthropics_cache_markers_and_the_agents_own_tools(side, ran):
         run.run()
     assert [name for name, _ in ran] == ["read_file", "own"] and api.only_grew()
     assert api.tools[-1] == ["search_tools", "own", "read_file"]
+
+
+@pytest.mark.parametrize("loading", ["auto", "dispatch"])
+def test_beside_anthropics_cache_markers_with_no_tools_of_the_agents_own(agent, side, loading, ran):
+    with Loopback("claude 5.5", [load("read_file"), call("read_file"), "ok"]) as api:
+        search = by_keyword(everyday(ran), loading=loading)
+        agent(search, api.model, **{side: [AnthropicPromptCachingMiddleware()]}).run()
+    assert ran == [("read_file", {})]
+    assert api.only_grew()
+    assert all("cache_control" in body for body in api.bodies)
 
 
 @pytest.mark.parametrize("output_version", [None, "v1", "v0"])
