@@ -1,9 +1,16 @@
-"""Waiting for the application's functions, which may be async, from code that is not."""
+"""The bridge between sync and async code.
+
+`in_thread` and `settled` let sync code wait for the application's async functions. `LoopThread` and
+`start_in_thread` run coroutines for a caller that has no event loop, or must not block its own.
+"""
 
 import asyncio
 import inspect
 import math
-from collections.abc import Awaitable, Callable
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -11,23 +18,24 @@ import anyio
 
 _T = TypeVar("_T")
 _LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller's loop", default=None)
+_SECONDS_TO_FINISH = 10
 
 
 async def in_thread(work: Callable[[], _T]) -> _T:
-    """Run work in which `settled` hands awaitables back to this loop, where they belong."""
+    """Run sync work in a thread. If it calls `settled`, the awaitable runs on this event loop."""
     loop = asyncio.get_running_loop()
 
     def run() -> _T:
         _LOOP.set(loop)
         return work()
 
-    # With no limit, since what a thread waits for may need a thread itself.
+    # A limit could deadlock, since the coroutine that a thread waits for may need a thread too.
     unlimited = anyio.CapacityLimiter(math.inf)
     return await anyio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=unlimited)
 
 
 def settled(value: _T | Awaitable[_T], what: str) -> _T:
-    """The value, awaited if need be. `what` names the function that gave it."""
+    """Return the value, after awaiting it if need be. `what` names its source in an error."""
     if not inspect.isawaitable(value):
         return value
     if is_on_a_loop():
@@ -55,3 +63,57 @@ def is_on_a_loop() -> bool:
     except RuntimeError:
         return False
     return True
+
+
+class LoopThread:
+    """An event loop that runs in its own thread, and takes coroutines from any thread.
+
+    anyio's `BlockingPortal` does not fit: it refuses work from its own thread, blocks a caller
+    while its loop is busy, and cancels the awaits with which a cancelled coroutine cleans up.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None,
+        *,
+        daemon: bool = True,
+    ) -> None:
+        self._stopping = asyncio.Event()
+        # The thread makes the loop. On Windows that is a blocking call, which `langgraph dev`
+        # forbids on the application's loop.
+        made: Future[asyncio.AbstractEventLoop] = Future()
+        arguments = [new_loop or asyncio.new_event_loop, made]
+        threading.Thread(target=self._run, args=arguments, name=name, daemon=daemon).start()
+        self._loop = made.result()
+
+    def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
+        """Start a coroutine in a copy of the caller's context. Cancelling the future cancels it."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def stop(self) -> None:
+        """End the thread, once the running tasks have finished or have had a while to do so."""
+        self._loop.call_soon_threadsafe(self._stopping.set)
+
+    def _run(self, new_loop: Callable[[], Any], made: Future[asyncio.AbstractEventLoop]) -> None:
+        async def until_stopped() -> None:
+            await self._stopping.wait()
+            if running := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(running, timeout=_SECONDS_TO_FINISH)
+
+        try:
+            made.set_result(new_loop())
+        except Exception as error:
+            made.set_exception(error)
+            return
+        # A task that raises SystemExit ends the loop too. Its caller gets that from the future.
+        with suppress(SystemExit), asyncio.Runner(loop_factory=made.result) as runner:
+            runner.run(until_stopped())
+
+
+def start_in_thread(work: Coroutine[Any, Any, _T], *, daemon: bool = True) -> Future[_T]:
+    """Start a coroutine in a thread of its own, which ends with it."""
+    thread = LoopThread(daemon=daemon)
+    future = thread.submit(work)
+    future.add_done_callback(lambda _: thread.stop())
+    return future

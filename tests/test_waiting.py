@@ -1,4 +1,6 @@
 import asyncio
+import threading
+from contextvars import ContextVar
 
 import pytest
 from langgraph.graph import START, StateGraph
@@ -6,6 +8,7 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_toolsearch import SearchState, create_search_agent
 from langchain_toolsearch.scripted import ScriptedModel, call
+from langchain_toolsearch.waiting import start_in_thread
 
 from .agents import by_keyword, load
 from .samples import make
@@ -72,3 +75,40 @@ async def test_an_async_node_is_told_to_use_atools_for():
     graph = StateGraph(SearchState).add_node(model).add_edge(START, "model").compile()
     output = await graph.ainvoke({"messages": []})
     assert output["messages"][0].text == "read" and [*output["loaded_tools"]["offered"]] == ["read"]
+
+
+def test_a_coroutine_in_its_own_thread_has_the_callers_context_and_the_thread_then_ends():
+    async def work():
+        return threading.current_thread(), user.get()
+
+    (user := ContextVar("user")).set("ann")
+    thread, seen = start_in_thread(work()).result(60)
+    assert seen == "ann"
+    thread.join(60)
+    assert not thread.is_alive()
+
+
+def test_a_cancelled_coroutine_can_still_await_while_it_cleans_up():
+    started, cleaned = threading.Event(), threading.Event()
+
+    async def work():
+        try:
+            started.set()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.01)
+            cleaned.set()
+
+    future = start_in_thread(work())
+    assert started.wait(60)
+    future.cancel()
+    assert cleaned.wait(60)
+
+
+@pytest.mark.parametrize("error", [LookupError, SystemExit])
+def test_what_a_coroutine_raises_in_its_thread_reaches_the_caller(error):
+    async def work():
+        raise error
+
+    with pytest.raises(error):
+        start_in_thread(work()).result(60)

@@ -1,12 +1,13 @@
 """`--model provider:name` as a chat model, and `--embeddings` likewise."""
 
 import os
-import re
 from importlib import import_module
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
+
+from ..mcp.auth.redaction import Secrets
 
 # The provider names of LangChain's `init_chat_model`, which itself would need the extra.
 _PROVIDERS = {
@@ -57,9 +58,6 @@ def _load(option: str, specification: str, providers: dict[str, tuple[str, str]]
 
 
 def without_keys(error: Exception) -> str:
-    """A provider's error, which may quote the key that it rejected."""
-    text = f"{type(error).__name__}: {error}"
-    for name, value in os.environ.items():
-        if len(value) >= 6 and re.search("KEY|TOKEN|SECRET", name):
-            text = text.replace(value, "***")
+    """Describe a provider's error, and hide any key from the environment that it quotes."""
+    text: str = Secrets({"headers": os.environ}).hide_in(f"{type(error).__name__}: {error}")
     return text[:400]

@@ -11,7 +11,7 @@ from ..index.core import IndexCore
 from ..index.server_names import Registration
 from ..tools.resolver import NameResolver
 from .listing import ListedTool
-from .loop import LoopThread
+from .loop import SessionLoop
 from .registrations import Registrations
 from .supervisor import Server
 
@@ -46,7 +46,7 @@ class IndexSync:
         sources = self.registrations.by_name.values()
         return [copy.tool for source in sources for copy in source.copies.values()]
 
-    def attach(self, server: Server, loop: LoopThread) -> None:
+    def attach(self, server: Server, loop: SessionLoop) -> None:
         """Let the index see whether this server is down, and accept its listings."""
 
         def renew() -> Future[None] | None:

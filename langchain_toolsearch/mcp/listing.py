@@ -1,7 +1,6 @@
 """Reading a server's tools, so that one bad tool never costs the others."""
 
 import asyncio
-import hashlib
 import json
 import logging
 import math
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
+from ..digests import digest
 from ..index.documents import MAX_DESCRIPTION
 from ..text import printable
 from ..tools.arguments import with_valid_keys
@@ -25,7 +25,7 @@ MAX_PAGES = 2_000
 MAX_NAME = 1_000
 _LONGEST_TTL = 2**53
 
-_sound_schemas: set[bytes] = set()
+_sound_schemas: set[str] = set()
 
 
 class ListedTool(BaseModel):
@@ -160,15 +160,15 @@ def _check_schema(schema: dict[str, Any]) -> None:
     Schemas that passed are remembered, because every user's listing repeats them.
     """
     try:
-        digest = hashlib.sha256(json.dumps(schema).encode()).digest()
+        key = digest(json.dumps(schema), 32)
     except RecursionError:
         raise ValueError("its schema is nested too deeply") from None
-    if digest not in _sound_schemas:
+    if key not in _sound_schemas:
         # Twice, because the index will: the first pass may add levels and characters.
         portable(with_valid_keys(portable(schema))[0])
         if len(_sound_schemas) > MAX_TOOLS:
             _sound_schemas.clear()
-        _sound_schemas.add(digest)
+        _sound_schemas.add(key)
 
 
 def _is_for_models(tool: ListedTool) -> bool:

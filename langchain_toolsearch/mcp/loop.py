@@ -1,8 +1,4 @@
-"""An event loop in a thread, on which all sessions live.
-
-That gives sync and async callers one implementation, lets any task close the servers, and keeps
-timeouts working while the caller's own loop is blocked.
-"""
+"""The event loop on which all MCP sessions live, and the one that runs callbacks."""
 
 import asyncio
 import os
@@ -14,6 +10,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ..waiting import LoopThread
+
 THREAD_NAME = "langchain-toolsearch-mcp"
 
 _T = TypeVar("_T")
@@ -22,19 +20,18 @@ _POLL = 0.05
 _STALLED = 2.0
 
 
-class LoopThread:
-    """An event loop that runs in its own thread, and takes work from any other thread."""
+class SessionLoop(LoopThread):
+    """The event loop of all sessions, in a thread of its own.
+
+    That gives sync and async callers one implementation, lets any task close the servers, and keeps
+    timeouts working while the caller's own loop is blocked.
+    """
 
     def __init__(self) -> None:
-        self._stopping = asyncio.Event()
+        super().__init__(THREAD_NAME, _new_loop)
         self._stopped = False
         self._process = os.getpid()
         self._lock = threading.Lock()
-        # The thread makes the loop. On Windows that is a blocking call, which `langgraph dev`
-        # forbids on the application's loop.
-        made: Future[asyncio.AbstractEventLoop] = Future()
-        threading.Thread(target=self._run, args=[made], name=THREAD_NAME, daemon=True).start()
-        self._loop = made.result()
 
     @property
     def is_inherited(self) -> bool:
@@ -52,30 +49,16 @@ class LoopThread:
             if self._stopped:
                 work.close()
                 raise ConnectionError("the MCP servers are closed")
-            return asyncio.run_coroutine_threadsafe(work, self._loop)
+            return super().submit(work)
 
     async def run(self, work: Coroutine[Any, Any, _T]) -> _T:
         return await asyncio.wrap_future(self.submit(work))
 
     def stop(self) -> None:
-        """Refuse new work, and end the thread when what is running has finished."""
+        """Refuse new work, and end the thread when the running tasks have finished."""
         with self._lock:
             self._stopped = True
-        self._loop.call_soon_threadsafe(self._stopping.set)
-
-    def _run(self, made: Future[asyncio.AbstractEventLoop]) -> None:
-        async def until_stopped() -> None:
-            await self._stopping.wait()
-            if running := asyncio.all_tasks() - {asyncio.current_task()}:
-                await asyncio.wait(running, timeout=10)
-
-        try:
-            made.set_result(_new_loop())
-        except Exception as error:
-            made.set_exception(error)
-            return
-        with asyncio.Runner(loop_factory=made.result) as runner:
-            runner.run(until_stopped())
+        super().stop()
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool
 
 from ..errors import ConfigError
 from ..index.tool_index import ToolIndex, core_of
@@ -22,7 +22,7 @@ from .hooks import Callbacks, Interceptor
 from .index_sync import IndexSync
 from .invoke import Send, call_tool
 from .listing import ListedTool
-from .loop import LoopThread, UserLoop
+from .loop import SessionLoop, UserLoop
 from .supervisor import Server, Timeouts
 from .tool import make_tool
 from .users.pool import REFUSALS, ConnectionPool, PoolLimits, Publish
@@ -55,7 +55,9 @@ class BaseMCPServers:
         idle_timeout: Seconds after which an unused one is closed, and its listing forgotten.
     """
 
+    # `MCPServers` supplies these, since they need private parts of LangGraph and LangChain.
     _pausing: ClassVar[Pausing]
+    _tool_class: ClassVar[type[StructuredTool]]
 
     def __init__(
         self,
@@ -108,7 +110,7 @@ class BaseMCPServers:
         # Replaced, never changed in place, since other threads read it.
         self._servers: dict[str, Server] = {}
         self._leaving: set[asyncio.Task[None]] = set()
-        self._loop: LoopThread | None = None
+        self._loop: SessionLoop | None = None
         self._user_loop = UserLoop(None)
         self._closing: Future[None] | None = None
         self._started = False
@@ -213,7 +215,7 @@ class BaseMCPServers:
     def _open(self, user_loop: asyncio.AbstractEventLoop | None) -> Future[None]:
         if self._loop and not (self._closing and self._closing.done()):
             raise RuntimeError("These MCPServers are open already.")
-        self._loop, self._user_loop, self._closing = LoopThread(), UserLoop(user_loop), None
+        self._loop, self._user_loop, self._closing = SessionLoop(), UserLoop(user_loop), None
         return self._loop.submit(self._start())
 
     def _reserve_places(self) -> None:
@@ -317,10 +319,17 @@ class BaseMCPServers:
         self, listed: ListedTool, server: str, instructions: str | None, send: Send
     ) -> BaseTool:
         return make_tool(
-            listed, server, instructions, send, self._user_loop, self._interceptors, self._pausing
+            listed,
+            server,
+            instructions,
+            send,
+            self._user_loop,
+            self._interceptors,
+            self._pausing,
+            self._tool_class,
         )
 
-    def _open_loop(self) -> LoopThread:
+    def _open_loop(self) -> SessionLoop:
         if self._loop is None:
             raise RuntimeError("Open the servers first, with `async with` or `with`.")
         return self._loop

@@ -1,26 +1,20 @@
 """An MCP tool as a LangChain tool that works from sync and async code."""
 
-import asyncio
-import inspect
-import threading
-from collections.abc import Coroutine, Sequence
-from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import copy_context
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
 
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, ToolException
+from langchain_core.tools import BaseTool, InjectedToolArg, ToolException
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
-from pydantic import Field
 
 from ..index.documents import HINTS_KEY
 from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
+from ..waiting import start_in_thread
 from .elicitation.attribution import Call, Caller
 from .elicitation.pausing import Pausing
 from .elicitation.rounds import Rounds
@@ -32,41 +26,9 @@ from .outcomes import not_sent
 from .results import content_and_artifact
 
 _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
-_RUNTIME = "injected_tool_runtime"
 
-
-class _ToolInput(NamedTuple):
-    arguments: dict[str, Any]
-    name: str
-    id: str | None
-
-
-class MCPTool(StructuredTool):
-    """A tool that passes its arguments on as one dict.
-
-    As keywords, arguments that a server calls `config`, `runtime` or `self` would be taken for
-    LangChain's own, and silently dropped or replaced.
-    """
-
-    server_schema: dict[str, Any] = Field(repr=False)
-    """The server's own schema, which a call must satisfy. `args_schema` is the providers' form."""
-
-    def _to_args_and_kwargs(
-        self, tool_input: str | dict[str, Any], tool_call_id: str | None
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        _, arguments = super()._to_args_and_kwargs(tool_input, tool_call_id)
-        runtime = arguments.pop(_RUNTIME, None)
-        return (_ToolInput(arguments, self.name, tool_call_id),), {_RUNTIME: runtime}
-
-    async def _arun(self, *args: Any, **kwargs: Any) -> Any:
-        # LangChain's own inspects two signatures on each call, which takes a fifth of a quick one.
-        assert self.coroutine
-        return await self.coroutine(*args, **kwargs)
-
-
-# LangChain also reads this method's signature and type hints on each call. That is now quick.
-vars(MCPTool._arun)["__signature__"] = inspect.signature(MCPTool._arun)
-MCPTool._arun.__annotations__ = {}
+_ToolInput = tuple[dict[str, Any], str, str | None]
+"""A call's arguments, the tool's name as the model sees it, and the call's id."""
 
 
 def make_tool(
@@ -77,8 +39,13 @@ def make_tool(
     user_loop: UserLoop,
     interceptors: Sequence[Interceptor],
     pausing: Pausing,
+    tool_class: Callable[..., BaseTool],
 ) -> BaseTool:
-    """Build the LangChain tool for one listed tool. `send` takes each call to its server."""
+    """Build the LangChain tool for one listed tool.
+
+    `send` takes each call to its server. `tool_class` must have the field `server_schema`, and call
+    the tool's function with a `_ToolInput` and `injected_tool_runtime`.
+    """
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
     async def send_once(call: Call) -> Any:
@@ -88,16 +55,17 @@ def make_tool(
             return not_sent(call, server, str(error))
 
     async def run(given: _ToolInput, runtime: Any, *, is_sync: bool) -> Any:
-        arguments = with_own_keys(as_meant(given.arguments, schema), own_keys)
-        caller = _caller(listed.name, given.name, runtime, pausing.is_possible())
+        sent, name, call_id = given
+        arguments = with_own_keys(as_meant(sent, schema), own_keys)
+        caller = _caller(listed.name, name, runtime, pausing.is_possible())
 
         rounds = Rounds(
             send_once,
             pausing,
-            call_id=given.id,
+            call_id=call_id,
             server=server,
             arguments=arguments,
-            is_id_unique=caller.can_pause and _is_id_unique(given.id, runtime),
+            is_id_unique=caller.can_pause and _is_id_unique(call_id, runtime),
             is_sync=is_sync,
         )
 
@@ -126,9 +94,15 @@ def make_tool(
         injected_tool_runtime: Annotated[ToolRuntime[Any, Any] | None, InjectedToolArg],
     ) -> Any:
         with user_loop.blocked_by_this_thread():
-            return _waited_for(run(given, injected_tool_runtime, is_sync=True))
+            # It needs another thread, since this one may be running an event loop.
+            outcome = start_in_thread(run(given, injected_tool_runtime, is_sync=True))
+            try:
+                return outcome.result()
+            finally:
+                # After Ctrl-C, this tells the server to stop.
+                outcome.cancel()
 
-    return MCPTool(
+    return tool_class(
         name=listed.name,
         description=(listed.description or "").strip() or spaced(listed.name) or "A tool.",
         args_schema=schema,
@@ -166,29 +140,6 @@ def _metadata(listed: ListedTool) -> dict[str, Any]:
     )
     metadata.pop(HINTS_KEY, None)
     return metadata | ({"_meta": listed.meta} if listed.meta else {})
-
-
-def _waited_for(work: Coroutine[Any, Any, Any]) -> Any:
-    """Run a coroutine in a new thread, since this thread may have a running event loop."""
-    outcome: Future[Any] = Future()
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work, context=copy_context())
-
-    def run() -> None:
-        with asyncio.Runner(loop_factory=lambda: loop):
-            try:
-                outcome.set_result(loop.run_until_complete(task))
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    try:
-        return outcome.result()
-    finally:
-        # Ctrl-C: the server is told, and nobody waits for it.
-        if not outcome.done():
-            with suppress(RuntimeError):
-                loop.call_soon_threadsafe(task.cancel)
 
 
 class _Failure(ToolException):

@@ -123,8 +123,9 @@ class Secrets:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    # A key that is a plain word, such as a project's, only names something.
-    return bool(_SECRET_NAME.search(name)) or ("key" in name.lower() and not value.isalpha())
+    # A key that is one short word, such as a project's key, is a name and not a secret.
+    is_word = value.isalpha() and len(value) < 16
+    return bool(_SECRET_NAME.search(name)) or ("key" in name.lower() and not is_word)
 
 
 def _forms(values: Iterable[str], known: list[str]) -> list[str]:

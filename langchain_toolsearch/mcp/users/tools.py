@@ -21,7 +21,7 @@ from ..auth.credentials import ASK_TO_SIGN_IN
 from ..elicitation.attribution import Call
 from ..invoke import Send, call_tool
 from ..listing import ListedTool
-from ..loop import LoopThread, UserLoop
+from ..loop import SessionLoop, UserLoop
 from ..outcomes import not_sent, not_this_users, sign_in_needed
 from ..registrations import Registrations
 from .pool import ConnectionPool
@@ -37,7 +37,7 @@ class OpenPool(NamedTuple):
     """The pool and the event loops, which exist only while the servers are open."""
 
     accounts: ConnectionPool
-    loop: LoopThread
+    loop: SessionLoop
     user_loop: UserLoop
 
 

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from ....errors import ConfigError
+from ....waiting import start_in_thread
 from ...config import HTTP_TRANSPORTS, Connection
 from ...config.oauth import OAUTH, OAuthSettings
 from ...faults import Fault, sentences
@@ -79,22 +80,20 @@ class StoredCredentials:
         if not stale.refresh_token:
             return stale
         if self._refreshing is None or self._refreshing.done():
-            # In a thread of its own, a service that hangs holds up no other server, and no
-            # cancellation can lose a token that has just replaced the last.
-            thread = ThreadPoolExecutor(1)
-            self._refreshing = thread.submit(self._refresh, stale)
-            thread.shutdown(wait=False)
+            # The refresh has its own thread, so that waiting for the file lock holds up no server.
+            # No cancellation or exit can then lose a token that has just replaced the old one.
+            self._refreshing = start_in_thread(self._refresh(stale), daemon=False)
         with self._storage_errors():
             return await asyncio.shield(asyncio.wrap_future(self._refreshing))
 
-    def _refresh(self, stale: Tokens) -> Tokens | None:
+    async def _refresh(self, stale: Tokens) -> Tokens | None:
         file, service = self._store.file, Service(self._connection)
         with file.locked():
             if (tokens := file.read()) != stale:
                 # Another process has refreshed them, or the person has signed in or out.
                 return tokens
             grant = {"grant_type": "refresh_token", "refresh_token": stale.refresh_token or ""}
-            reply = asyncio.run(service.request_tokens(stale.refresh, **grant))
+            reply = await service.request_tokens(stale.refresh, **grant)
             if reply.is_outage:
                 said = service.secrets.hide_in(reply.reason)
                 cause = "its sign-in service gave no new token"
