@@ -30,7 +30,7 @@ NESTED = {
         (make("t", "", schema=NESTED), "kelvin"),
     ],
 )
-def test_s2_words_are_found_in_any_script_casing_and_field(tool, query):
+def test_words_are_found_in_any_script_casing_and_field(tool, query):
     assert found(ToolIndex([tool, *everyday()], strategy="keyword"), query)[0] == tool.name
 
 

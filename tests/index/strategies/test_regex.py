@@ -18,15 +18,15 @@ def index():
 @pytest.mark.parametrize(
     "pattern", ["get_*_data", "*_data", "get_us?r_data", "get_.*_data", "(?i)USER", "user|nope"]
 )
-def test_s11_wildcards_and_expressions_match_and_names_rank_first(index, pattern):
+def test_wildcards_and_expressions_match_and_names_rank_first(index, pattern):
     assert found(index, pattern) == ["get_user_data", "report"]
 
 
-def test_s11_a_pattern_that_would_backtrack_for_ever_finishes(index):
+def test_a_pattern_that_would_backtrack_for_ever_finishes(index):
     assert "long" not in found(index, "(a+)+$")
 
 
 @pytest.mark.parametrize("pattern", ["get_[", "(?=a)", "a" * 501])
-def test_s11_a_bad_pattern_says_so(index, pattern):
+def test_a_bad_pattern_says_so(index, pattern):
     with pytest.raises(QueryError, match=r"Correct it|shorter"):
         index.search(pattern)

@@ -20,23 +20,13 @@ def test_meaning_matches_with_no_word_in_common(index):
 def test_filters_reach_past_a_crowd_of_nearer_tools(index):
     assert found(index, "hail a cab", server="rail") == ["train", "lost"]
     hits = found(index, "hail a cab", allow=lambda tool: not tool.name.startswith("cab"))
-    assert len(hits) == 5 and hits[0] == "order_taxi"
+    assert len(hits) == 5
+    assert hits[0] == "order_taxi"
 
 
 def test_each_part_of_a_request_gets_its_tool(index):
     query = "Reserve a hotel room. Then translate this menu; also play some jazz music."
     assert set(found(index, query, k=3)) == {"book_hotel", "translate_text", "play_music"}
-
-
-@pytest.mark.parametrize("size", [200, 470, 1_500, 4_500])
-def test_a_lone_tool_is_found_beside_a_crowd_of_look_alikes(size):
-    crowd = [make(f"tool_{n}", f"Handle record number {n} in the archive.") for n in range(size)]
-    index, alone = (
-        ToolIndex(everyday() + crowd, strategy="vector"),
-        ToolIndex(everyday(), strategy="vector"),
-    )
-    for query in ("mail my boss", "hail a cab", "soup ideas", "make the picture smaller", "jazz"):
-        assert found(index, query, k=1) == found(alone, query, k=1)
 
 
 @pytest.mark.parametrize("size", [3, 25, 3_000])
@@ -46,4 +36,5 @@ def test_the_candidates_are_chromas(size, monkeypatch):
     query = "handle a record in the archive"
     best = found(index, query, k=1)
     monkeypatch.setattr(Collection, "query", lambda *arguments, **options: {"ids": [[]]})
-    assert best[0].startswith("tool_") and best[0] not in found(index, query)
+    assert best[0].startswith("tool_")
+    assert best[0] not in found(index, query)

@@ -24,7 +24,8 @@ def test_the_model_loads_from_a_folder(tmp_path, monkeypatch):
         shutil.copy(hf_hub_download(DEFAULT_MODEL, file, local_files_only=True), tmp_path / file)
     monkeypatch.setenv(MODEL_VARIABLE, str(tmp_path))
     model = LocalEmbeddings()
-    assert model.model == str(tmp_path) and model.embed_query("hello") == expected
+    assert model.model == str(tmp_path)
+    assert model.embed_query("hello") == expected
 
 
 def test_a_missing_model_names_the_ways_out(tmp_path):

@@ -11,10 +11,11 @@ from ...samples import everyday, found, make, written
 QUERY = "mail my boss"
 
 
-def test_s9_six_thousand_tools_in_one_add_and_a_short_collection_name(tmp_path):
+def test_six_thousand_tools_in_one_add_and_a_short_collection_name(tmp_path):
     tools = [make(f"t{n}", "") for n in range(6_000)] + everyday()
     index = ToolIndex(tools, collection="t")
-    assert len(index) == 6_025 and found(index, QUERY)[0] == "send_email"
+    assert len(index) == 6_025
+    assert found(index, QUERY)[0] == "send_email"
     with pytest.raises(ValueError, match="3 to 512"):
         ToolIndex(collection="t", path=tmp_path)
 
@@ -22,7 +23,8 @@ def test_s9_six_thousand_tools_in_one_add_and_a_short_collection_name(tmp_path):
 def test_indexes_in_memory_are_apart_from_each_other_and_from_the_applications_client():
     first, second = ToolIndex(everyday()), ToolIndex([make("other")])
     assert chromadb.EphemeralClient(chromadb.Settings(allow_reset=True)).reset()
-    assert found(first, QUERY)[0] == "send_email" and found(second, QUERY) == ["other"]
+    assert found(first, QUERY)[0] == "send_email"
+    assert found(second, QUERY) == ["other"]
 
 
 def test_search_still_works_after_the_collection_is_rebuilt_for_its_deletions():
@@ -48,7 +50,8 @@ def test_searches_and_changes_go_on_while_the_collection_is_rebuilt(monkeypatch)
     remover.start()
     assert rebuilding.wait(60)
     index.add([make("water", "Water the cactus.")])
-    assert found(index, QUERY)[0] == "send_email" and remover.is_alive()
+    assert found(index, QUERY)[0] == "send_email"
+    assert remover.is_alive()
     go_on.set()
     remover.join()
     assert found(index, "my plant is dry")[0] == "water"

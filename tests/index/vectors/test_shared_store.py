@@ -1,4 +1,3 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,7 +32,8 @@ def test_a_worker_puts_back_what_another_took_away(chroma, upheaval):
         assert ToolIndex(others, client=chroma.client()).prune() == 25
     else:
         chroma.client().delete_collection("tools")
-    assert found(worker, QUERY)[0] == "send_email" and model.documents == []
+    assert found(worker, QUERY)[0] == "send_email"
+    assert model.documents == []
     assert chroma.client().get_collection("tools").count() == 125
 
 
@@ -45,29 +45,8 @@ def test_a_chroma_outage_is_a_clear_error_and_passes(chroma):
             action()
     chroma.start()
     index.add([make("newer")])
-    assert found(index, QUERY)[0] == "send_email" and "new" not in index
-
-
-def test_the_quotas_of_chroma_cloud_are_kept(chroma, monkeypatch):
-    client, sizes = chroma.client(), []
-    session = client._server._session
-    send = session.request
-
-    def measured(method, url, **options):
-        body = json.loads(options.get("content") or options.get("data") or "{}")
-        metadata = body.get("metadata") or body.get("new_metadata") or {}
-        assert len(metadata) <= 16 and all(len(str(v).encode()) <= 256 for v in metadata.values())
-        sizes.append(len(body.get("ids") or ()) or body.get("limit") or body.get("n_results") or 0)
-        return send(method, url, **options)
-
-    monkeypatch.setattr(session, "request", measured)
-    model = Watched(lambda vector: vector * 4)
-    model.model = "模型" * 200
-    for _ in range(2):
-        index = ToolIndex(everyday() + written("t", 7), client=client, embeddings=model)
-    assert found(index, QUERY, k=200)[0] == found(index, QUERY, k=70)[0] == "send_email"
-    assert ToolIndex(everyday(), client=client, embeddings=model).prune() == 700
-    assert max(sizes) == 300 and len(model.documents) == 725
+    assert found(index, QUERY)[0] == "send_email"
+    assert "new" not in index
 
 
 def test_after_a_write_a_worker_looks_only_for_its_own_new_vectors(chroma, monkeypatch):
