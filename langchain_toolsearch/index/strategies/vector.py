@@ -108,6 +108,8 @@ class VectorStrategy(Strategy):
         self._lessons.teach([Lesson(key_of(tool), v, time.time()) for (_, tool), v in pairs])
 
     def forget(self, tool: Origin | None) -> int:
+        # The first check calls the embedding model, which must not happen under the lessons' lock.
+        self._store.check_model()
         return self._lessons.forget(key_of(tool) if tool else None)
 
     def request(self, query: str, k: int | None, *, fall_back: bool = False) -> EmbeddedQuery:

@@ -74,9 +74,10 @@ class Identity:
 
         The first use embeds a text, so callers wait until they write or compare vectors.
         """
+        probe = self._embedder.probe
         if self._stored is None:
             return
-        (metadata, dimensions), probe = self._stored, self._embedder.probe
+        metadata, dimensions = self._stored
         digits = "".join(metadata[key] for key in sorted(metadata) if key.startswith("fingerprint"))
         stored, own = np.frombuffer(bytes.fromhex(digits), "<f2").astype("f4"), probe[:512]
         # A fingerprint is only a vector's start, which a model keeps when it is shortened.
