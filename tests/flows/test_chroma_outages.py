@@ -8,8 +8,10 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from langchain_toolsearch import IndexUnavailableError, ToolIndex
+from langchain_toolsearch import IndexUnavailableError, ToolIndex, ToolSearch
+from langchain_toolsearch.scripted import call
 
+from ..agents import find
 from ..samples import Watched, everyday, found, make
 from ..servers import on_posix
 
@@ -66,6 +68,29 @@ class Hurried:
         except httpx.TimeoutException:
             self.waited.append(timeout)
             raise
+
+
+@on_posix
+@pytest.mark.parametrize("strategy", ["hybrid", "vector"])
+def test_a_run_goes_on_while_the_server_does_not_answer(chroma, agent, strategy, caplog):
+    hurried = Hurried(chroma)
+    index = ToolIndex(everyday(), client=hurried.client, strategy=strategy)
+    replies = [find(QUERY), find("hail a cab"), call("send_email"), call("order_taxi"), "ok"]
+    run = agent(ToolSearch(index, prefetch=2, learn=True), replies)
+    with hurried.outage():
+        run.run({"messages": [("user", "Reserve a hotel room.")]})
+        assert 0 < sum(hurried.waited) < 30
+    assert "book_hotel" in run.bound[0]
+    assert [each.text for each in run.results[2:]] == ["send_email ran", "order_taxi ran"]
+    assert "without Chroma" in caplog.text
+    index.forget()
+
+
+def test_a_run_goes_on_while_the_server_is_gone(chroma, agent):
+    index = ToolIndex(everyday(), client=chroma.client())
+    chroma.stop()
+    run = agent(ToolSearch(index), [find(QUERY), call("send_email"), "ok"]).run()
+    assert run.results[1].text == "send_email ran"
 
 
 @on_posix
