@@ -1,24 +1,23 @@
-"""One approval request per model turn, and its decisions.
+"""Pauses the graph once per turn, to ask a person about the calls that need approval.
 
-The request and the decisions have the shapes of LangChain's human-in-the-loop middleware.
+The request and the decisions have the shapes of LangChain's `HumanInTheLoopMiddleware`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NotRequired
 
-from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 from pydantic import Field, create_model
 from typing_extensions import TypedDict
 
-from ..search import prompts
 from ..search.calls import Call
+from ..search.turn import Turn
 from ..waiting import in_thread
 from .internals.checkpointed import first_task
+from .migrations import current_plan
 
 _DECISIONS = ["approve", "edit", "reject", "respond"]
 
@@ -50,113 +49,61 @@ class _Respond(TypedDict):
 _Decision = Annotated[_Approve | _Edit | _Reject | _Respond, Field(discriminator="type")]
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """A call after review. It runs unless it has a reply."""
-
-    call: Call
-    reply: ToolMessage | None = None
-    asked: bool = False
-    edited: bool = False
-
-
 class Review:
-    """Settles the calls of one turn. `run` and `arun` pause the graph if any needs approval.
+    """Asks about some calls of a turn, and hands the decisions to the turn.
 
     A node starts again when it resumes, perhaps with other servers up, another user's context or
-    other calls. So what was asked is checkpointed, and a decision holds only for that.
+    other calls. So the request is checkpointed as a plan, and a decision holds only for that plan.
 
     Args:
-        message: The model's message.
-        calls: Its calls, resolved.
-        gated: Whether a call needs approval.
-        resolve: Resolves a call that the reviewer wrote.
+        turn: The turn.
+        calls: The calls to consider.
+        finished: The keys of the calls that have already run, about which nobody is asked.
     """
 
-    def __init__(
-        self,
-        message: AIMessage,
-        calls: Sequence[Call],
-        gated: Callable[[Call], bool] | None,
-        resolve: Callable[[Call], Call],
-    ) -> None:
-        self._message = message
-        self._calls = calls
-        self._resolve = resolve
-        self._gated = [at for at, call in enumerate(calls) if gated and gated(call)]
-        self._may_ask = gated is not None and not all(call.is_search for call in calls)
+    def __init__(self, turn: Turn, calls: Sequence[Call], finished: Collection[str] = ()) -> None:
+        self._turn = turn
+        self._calls = [turn.resolve(call) for call in calls]
+        self._gated = [
+            at
+            for at, call in enumerate(self._calls)
+            if call.key not in finished and turn.needs_approval(call)
+        ]
+        self._may_ask = not all(call.is_search for call in calls)
         self._is_plan_new = False
 
-    def run(self) -> list[Verdict]:
-        return self._settle(self._plan(is_async=False).result() if self._may_ask else None)
+    def run(self) -> None:
+        if self._may_ask and (plan := self._plan(is_async=False).result())["asked"]:
+            self._settle(plan)
 
-    async def arun(self) -> list[Verdict]:
-        plan = await self._plan(is_async=True) if self._may_ask else None
-        if plan and plan["asked"]:
+    async def arun(self) -> None:
+        if self._may_ask and (plan := await self._plan(is_async=True))["asked"]:
             # Resolving an edit may have to wait for `allow`.
-            return await in_thread(lambda: self._settle(plan))
-        return self._settle(None)
+            await in_thread(lambda: self._settle(plan))
 
     def _plan(self, *, is_async: bool) -> Any:
         in_the_node = copy_context()
 
         def approval_plan() -> dict[str, Any]:
             self._is_plan_new = True
-            asked = [self._calls[at] for at in self._gated]
-            return {
-                "asked": self._gated,
-                "actions": [_action(call) for call in asked],
-                "seals": [seal(call, self._message) for call in asked],
-                "void": in_the_node.run(_void_waiting_answers) if asked else 0,
-            }
+            void = in_the_node.run(_void_waiting_answers) if self._gated else 0
+            return self._plan_for(self._gated) | {"void": void}
 
         return first_task(approval_plan, is_async=is_async)
 
-    def _settle(self, plan: dict[str, Any] | None) -> list[Verdict]:
-        decided = self._decisions(plan) if plan and plan["asked"] else {}
-        verdicts = []
-        for at, call in enumerate(self._calls):
-            if at in decided:
-                verdict = replace(self._apply(call, *decided[at]), asked=True)
-            elif at in self._gated:
-                verdict = Verdict(call, call.answer(prompts.say(prompts.NOT_APPROVED, call.name)))
-            else:
-                verdict = Verdict(call)
-            if verdict.reply is None and verdict.call.refusal:
-                verdict = replace(verdict, reply=verdict.call.answer(verdict.call.refusal))
-            verdicts.append(verdict)
-        return verdicts
+    def _plan_for(self, positions: list[int]) -> dict[str, Any]:
+        asked = [self._calls[at] for at in positions]
+        seals = [self._turn.seal(call) for call in asked]
+        return {"asked": positions, "actions": list(map(_action, asked)), "seals": seals, "void": 0}
 
-    def _decisions(self, plan: dict[str, Any]) -> dict[int, tuple[dict[str, Any], str]]:
-        """By position: the decision, and the seal of the call that it was about."""
-        if "seals" not in plan:
-            # Stored by 0.1.0, which kept only the positions.
-            asked = [self._calls[at] for at in plan["asked"]]
-            seals = [seal(call, self._message) for call in asked]
-            plan = {**plan, "actions": list(map(_action, asked)), "seals": seals, "void": 0}
+    def _settle(self, stored: dict[str, Any]) -> None:
+        plan = current_plan(stored, self._plan_for)
         for _ in range(0 if self._is_plan_new else plan["void"]):
             interrupt(None)
-        answers = zip(_ask(plan["actions"]), plan["seals"], strict=True)
-        return dict(zip(plan["asked"], answers, strict=True))
-
-    def _apply(self, call: Call, decision: dict[str, Any], asked_about: str) -> Verdict:
-        if decision["type"] == "reject":
-            return Verdict(call, call.answer(prompts.rejected(call.name, decision.get("message"))))
-        if decision["type"] == "respond":
-            return Verdict(call, call.answer(decision["message"], error=False))
-        if seal(call, self._message) != asked_about:
-            reason = call.refusal or prompts.say(prompts.NOT_AS_APPROVED, call.name)
-            return Verdict(call, call.answer(reason))
-        if decision["type"] == "edit":
-            action = decision["edited_action"]
-            edited = Call(call.id, action["name"], action["args"], call.dispatched)
-            return Verdict(self._resolve(edited), edited=True)
-        return Verdict(call)
-
-
-def seal(call: Call, message: AIMessage) -> str:
-    """What an approval is for: one call, with those arguments, of that definition of that tool."""
-    return call.digest(message.id, call.binding.digest if call.binding else None)
+        decisions = _ask(plan["actions"])
+        for at, decision, seal in zip(plan["asked"], decisions, plan["seals"], strict=True):
+            if at < len(self._calls):
+                self._turn.decide(self._calls[at], decision, seal)
 
 
 def _void_waiting_answers() -> int:

@@ -6,16 +6,15 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import tools_condition
-from langgraph.runtime import get_runtime
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from ..search.calls import last_ai_message, returns_directly
+from ..search.calls import may_return_directly
 from ..search.loaded_state import KEY, field_of
-from ..search.thread import ThreadTools
+from .internals.running_node import with_agent_name
 from .model_node import Model, Prompt, SearchModelNode
-from .state import SearchState, read_loaded
-from .tool_node import ToolSearchNode
+from .state import SearchState
+from .tool_node import ToolSearchNode, turn_in
 from .tool_search import Searchable, as_search
 
 
@@ -46,13 +45,9 @@ def create_search_agent(
     model_node = SearchModelNode(model, tool_search, system_prompt=system_prompt, author=name)
 
     def after_tools(state: Any) -> str:
-        messages = field_of(state, "messages")
-        message, tools = (
-            last_ai_message(messages),
-            ThreadTools(tool_search, read_loaded(state), get_runtime()),
-        )
-        calls = tools.resolve(tools.unwrap(message.tool_calls if message else []))
-        return END if returns_directly(calls, messages) else "model"
+        if not may_return_directly(field_of(state, "messages")):
+            return "model"
+        return END if turn_in(state, tool_search).returns_directly() else "model"
 
     async def aafter_tools(state: Any) -> str:
         return await tool_search.off_the_loop(lambda: after_tools(state))
@@ -69,5 +64,4 @@ def create_search_agent(
     builder.add_conditional_edges(
         "tools", RunnableLambda(after_tools, aafter_tools), ["model", END]
     )
-    graph = builder.compile(checkpointer=checkpointer, store=store, name=name)
-    return graph.with_config(metadata={"lc_agent_name": name}) if name else graph
+    return with_agent_name(builder.compile(checkpointer=checkpointer, store=store, name=name), name)

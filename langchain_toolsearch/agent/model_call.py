@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables.config import run_in_executor
 
-from ..search.calls import with_unreadable_calls
+from ..search.calls import with_distinct_ids, with_unreadable_calls
 from ..search.offer import NOTE
 from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
@@ -23,15 +23,15 @@ def with_prefetch(tools: ThreadTools, messages: Sequence[BaseMessage]) -> Thread
 
 
 async def aprepared(search: Options, prepare: Callable[[], _T]) -> _T:
-    """For an async graph: do the work before a request, which may be a search."""
+    """Do the work before a request, off the event loop if it may search or wait."""
     if search.prefetch and not search.may_wait:
         return await run_in_executor(None, prepare)
     return await search.off_the_loop(prepare)
 
 
 def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:
-    """The reply as the history is to hold it."""
-    reply = with_unreadable_calls(reply, not_tools)
+    """Return the reply as the history is to hold it."""
+    reply = with_distinct_ids(with_unreadable_calls(reply, not_tools))
     if rendering.note is None:
         return reply
     metadata: dict[str, Any] = reply.response_metadata | {NOTE: rendering.note}

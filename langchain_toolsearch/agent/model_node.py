@@ -10,11 +10,15 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, conver
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import get_runtime
 
-from ..search.loaded_state import KEY, field_of
+from ..search.history import sendable
+from ..search.loaded_state import field_of
 from ..search.thread import ThreadTools
 from .clients import NAMED, target_of
 from .model_call import aprepared, kept, with_prefetch
 from .nesting import carrying, loaded_by_this_agent, this_node
+from .offered_tools import OfferGuard
+from .results import note_request
+from .state import update_to
 from .tool_search import Searchable, as_search
 
 Model = BaseChatModel | Runnable[Any, Any] | Callable[[Any, Any], Any]
@@ -22,7 +26,7 @@ Prompt = str | SystemMessage | Callable[[Any, Any], Any] | None
 
 
 class SearchModelNode(Runnable[Any, dict[str, Any]]):
-    """Calls the model with the thread's tools, loaded in the way that suits that model.
+    """Calls the model with the thread's tools, in the loading mode that suits that model.
 
     Args:
         model: A chat model that can call tools, or a function of state and runtime that gives one.
@@ -47,6 +51,7 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
         self._prompt = system_prompt
         self._key = messages_key
         self._author = author
+        self._guard = OfferGuard(self.search)
 
     def invoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
@@ -72,20 +77,22 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
     def _request(
         self, model: Any, prompt: Any, state: Any
     ) -> tuple[Runnable[Any, Any], list[AnyMessage], Callable[[AIMessage], dict[str, Any]]]:
-        """The bound model, its messages, and what makes a state update of its reply."""
+        """Return the bound model, its messages, and a function from its reply to a state update."""
         messages = self._messages(state)
+        note_request(messages)
         tools = ThreadTools(
             self.search, loaded_by_this_agent(self.search, state, messages), get_runtime()
         )
         tools = with_prefetch(tools, messages)
         target = target_of(_checked(model), NAMED[self.search.loading])
-        rendering = target.render(tools.offer(), messages, this_node())
+        rendering = target.render(tools.offer(self._guard.shown), sendable(messages), this_node())
         system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
 
         def finish(reply: AIMessage) -> dict[str, Any]:
-            loaded = tools.record()
+            loaded = tools.as_offered().state
             reply = reply.model_copy(update={"name": self._author}) if self._author else reply
-            return {self._key: [carrying(kept(reply, rendering), loaded)], KEY: loaded}
+            reply = carrying(kept(reply, rendering), loaded, messages)
+            return {self._key: [reply], **update_to(loaded, state)}
 
         return model.bind_tools(rendering.tools), [*system, *rendering.messages], finish
 

@@ -1,4 +1,4 @@
-"""`ToolSearchNode`, a thin layer on `ToolNode`."""
+"""`ToolSearchNode`, which runs a turn's calls through LangGraph's `ToolNode`."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -12,25 +12,28 @@ from langgraph.prebuilt import ToolNode
 from langgraph.runtime import get_runtime
 from langgraph.types import Command, Send
 
-from ..search.calls import Call, for_the_model, last_ai_message, with_edits, with_unreadable_calls
-from ..search.instructions import with_instructions
-from ..search.learning import learn_from
-from ..search.loaded_state import KEY, field_of, merge_loaded
-from ..search.search_tool import SearchTurn
+from ..search.calls import Call, last_ai_message, with_edits, with_unreadable_calls
+from ..search.history import named, with_valid_names
+from ..search.loaded_state import field_of, merge_loaded
+from ..search.options import Options
 from ..search.thread import ThreadTools
+from ..search.turn import Turn, Verdict
 from ..tools.providers import for_author
-from ..tools.valid_names import CALL_TOOL
-from .approval import Review, Verdict
-from .internals.checkpointed import Job, arun_all, run_all
+from ..tools.valid_names import make_valid
+from . import migrations
+from .approval import Review
+from .internals.checkpointed import Job, arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.spent_answers import aanswer_used_once, answer_used_once
-from .nesting import CARRIED, carrying
-from .state import read_loaded
-from .tool_search import Searchable, ToolSearch, as_search
+from .internals.tool_nodes import one_call
+from .nesting import carrying, note_tool_node
+from .results import afinished_calls, finished_calls, with_result
+from .state import read_loaded, update_to
+from .tool_search import Searchable, as_search
 
 _T = TypeVar("_T")
 _Outcome = dict[str, Any]
-"""What one call gave: its `parts`, which are messages and commands, and what it `loaded`."""
+"""What one call gave: its messages and commands as `parts`, what it `loaded`, and its `edit`."""
 
 
 class ToolSearchNode(Runnable[Any, Any]):
@@ -38,7 +41,7 @@ class ToolSearchNode(Runnable[Any, Any]):
 
     Args:
         search: A `ToolSearch`, a `ToolIndex` or a list of tools.
-        options: `ToolNode`'s: `name`, `tags`, `handle_tool_errors`, `messages_key`,
+        options: The options of `ToolNode`: `name`, `tags`, `handle_tool_errors`, `messages_key`,
             `wrap_tool_call` and `awrap_tool_call`.
     """
 
@@ -46,142 +49,140 @@ class ToolSearchNode(Runnable[Any, Any]):
         self.name = ToolNode([], **options).name
         self.search = as_search(search)
         self._options = options
+        self._key: str = options.get("messages_key", "messages")
+        note_tool_node(self.search, self)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        step, config = _Step(self.search, input, self._options), ensure_config(config)
+        turn = turn_in(input, self.search, self._key)
+        finished = finished_calls(turn)
         with answer_used_once():
-            step.prepare(step.review.run())
-            return step.finish(step.run(config))
+            if self.search.needs_approval:
+                Review(turn, turn.pending, finished).run()
+            step = _NodeRun(turn, finished, input, self._options)
+            return step.update(step.run(ensure_config(config)))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        step = await self.search.off_the_loop(lambda: _Step(self.search, input, self._options))
-        config = ensure_config(config)
+        off_the_loop = self.search.off_the_loop
+        turn = await off_the_loop(lambda: turn_in(input, self.search, self._key))
+        finished = await afinished_calls(turn)
         async with aanswer_used_once():
-            step.prepare(await step.review.arun())
-            return step.finish(await step.arun(config))
+            if self.search.needs_approval:
+                await (await off_the_loop(lambda: Review(turn, turn.pending, finished))).arun()
+            step = await off_the_loop(lambda: _NodeRun(turn, finished, input, self._options))
+            return step.update(await step.arun(ensure_config(config)))
 
 
-class _Step:
-    """One run of the node. Each call goes through a plain `ToolNode` of the tools that may run."""
+def turn_in(state: Any, search: Options, key: str = "messages") -> Turn:
+    """Read the model's latest turn from the state of a graph that has a `ToolSearchNode`."""
+    history = field_of(state, key) or []
+    if (message := last_ai_message(history)) is None:
+        raise ValueError(
+            f"ToolSearchNode found no AI message under {key!r}. Give it the whole graph "
+            "state, after the model node, and set messages_key= if your key differs."
+        )
+    message, loaded = with_unreadable_calls(message), read_loaded(state)
+    tools = migrations.current_tools(ThreadTools(search, loaded, get_runtime()), loaded)
+    return Turn(tools, history, message, tools.unwrap(message.tool_calls))
 
-    def __init__(self, search: ToolSearch, state: Any, options: dict[str, Any]) -> None:
-        self._state = state
-        self._options = options
+
+class _NodeRun:
+    """Carries out a turn's verdicts, and makes one state update of the outcomes.
+
+    A graph that uses `tools_for` sends its history as it is, so all that is stored here is already
+    in the form that providers accept.
+    """
+
+    def __init__(
+        self, turn: Turn, finished: dict[str, Any], state: Any, options: dict[str, Any]
+    ) -> None:
+        self._turn, self._state = turn, state
         self._key: str = options.get("messages_key", "messages")
-        message = last_ai_message(field_of(state, self._key) or [])
-        if message is None:
-            raise ValueError(
-                f"ToolSearchNode found no AI message under {self._key!r}. Give it the whole graph "
-                "state, after the model node, and set messages_key= if your key differs."
-            )
-        self._message = with_unreadable_calls(message)
-        self._is_mended = self._message is not message
-        message = self._message
-        self._tools = tools = ThreadTools(search, read_loaded(state), get_runtime())
-        self._made = tools.unwrap(message.tool_calls)
-        calls = tools.resolve(self._made)
-        gated = tools.needs_approval if search.needs_approval else None
-        self.review = Review(message, calls, gated, tools.attach)
-
-    def prepare(self, verdicts: list[Verdict]) -> None:
-        self._verdicts = verdicts
-        self._messages = field_of(self._state, self._key)
-        self._turn = SearchTurn(self._tools, [each.call for each in verdicts], self._messages)
-        running = [verdict.call for verdict in verdicts if verdict.reply is None]
-        tools = {c.name: c.binding.tool if c.binding else self._turn.tool() for c in running}
-        self._node = ToolNode(list(tools.values()), **self._options)
+        self._finished = {key: returned(writes) for key, writes in finished.items()}
+        for call in turn.pending:
+            if edit := self._finished.get(call.key, {}).get("edit"):
+                turn.edit(call, edit)
+        self._verdicts = [turn.admit(call) for call in turn.pending]
+        tools = {each.call.name: each.tool for each in self._verdicts if each.tool}
+        self._node = ToolNode(list(tools.values()), **options)
 
     def run(self, config: RunnableConfig) -> list[_Outcome]:
         def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
-            output = _reply_in(verdict) or self._node.invoke(self._input(verdict), config)
-            return self._outcome(verdict, output)
+            return self._known(verdict) or self._outcome(
+                verdict, self._node.invoke(one_call(verdict.call.to_run(), self._state), config)
+            )
 
-        if self._is_checkpointed:
+        if self._has_a_task_per_call:
             return run_all(self._jobs(run), config)
         with get_executor_for_config(config) as executor:
             return list(executor.map(partial(run, config=config), self._verdicts))
 
     async def arun(self, config: RunnableConfig) -> list[_Outcome]:
         async def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
-            output = _reply_in(verdict) or await self._node.ainvoke(self._input(verdict), config)
-            return self._outcome(verdict, output)
+            return self._known(verdict) or self._outcome(
+                verdict,
+                await self._node.ainvoke(one_call(verdict.call.to_run(), self._state), config),
+            )
 
-        if self._is_checkpointed:
+        if self._has_a_task_per_call:
             return await arun_all(self._jobs(run), config)
         return await asyncio.gather(*(run(verdict, config) for verdict in self._verdicts))
 
-    def finish(self, outcomes: Sequence[_Outcome]) -> Any:
-        parts = [part for outcome in outcomes for part in outcome["parts"]]
-        loaded = merge_loaded(read_loaded(self._state), self._turn.update(None))
+    def update(self, outcomes: Sequence[_Outcome]) -> Any:
+        loaded = merge_loaded(read_loaded(self._state), self._turn.loaded_update())
         for outcome in outcomes:
             loaded = merge_loaded(loaded, outcome["loaded"])
+        parts = [part for outcome in outcomes for part in outcome["parts"]]
         results = [part for part in parts if not isinstance(part, Command)]
-        if CARRIED not in self._message.response_metadata:
-            # With `tools_for`, the model's messages are not ours to add to.
-            results = [carrying(m, loaded) if isinstance(m, ToolMessage) else m for m in results]
-        update = {self._key: [*self._edited(), *results], KEY: loaded}
+        if results and isinstance(results[-1], ToolMessage):
+            results[-1] = carrying(results[-1], loaded, self._turn.history)
+        update = {self._key: [*self._changed_message(), *results], **update_to(loaded, self._state)}
         commands = _with_one_handoff([part for part in parts if isinstance(part, Command)])
         return [Command(update=update), *commands] if commands else update
 
     @property
-    def _is_checkpointed(self) -> bool:
-        """Whether each call is a task of its own, so that none is repeated for another's sake.
-
-        A turn that 0.1.0 began, which recorded no offer, ends as it began: a sub-agent in it has
-        its checkpoints under the node.
-        """
-        loaded = read_loaded(self._state)
+    def _has_a_task_per_call(self) -> bool:
+        """True if one call could be repeated for another's sake, unless each is checkpointed."""
         has_effects = not all(verdict.call.is_search for verdict in self._verdicts)
-        return len(self._verdicts) > 1 and has_effects and ("offered" in loaded or not loaded)
+        is_possible = migrations.has_a_task_per_call(read_loaded(self._state))
+        return len(self._verdicts) > 1 and has_effects and is_possible
 
     def _jobs(self, run: Callable[[Verdict, RunnableConfig], _T]) -> list[Job[_T]]:
         # A refused call is a job too: it may have run before the pause, and its tool gone since.
-        return [
-            (self._made[at].digest(self._message.id, at), partial(run, verdict))
-            for at, verdict in enumerate(self._verdicts)
-        ]
+        return [(verdict.call.key, partial(run, verdict)) for verdict in self._verdicts]
 
-    def _input(self, verdict: Verdict) -> dict[str, Any]:
-        """The form in which `ToolNode` takes one call from a `Send`."""
-        call = verdict.call.to_run()
-        return {"__type": "tool_call_with_context", "tool_call": call, "state": self._state}
+    def _known(self, verdict: Verdict) -> _Outcome | None:
+        """Return the outcome of a call that has run already, or that may not run."""
+        if verdict.call.key in self._finished or not verdict.reply:
+            return self._finished.get(verdict.call.key)
+        reply = self._stored(verdict.call, as_interrupted(verdict.reply))
+        return {"parts": [reply], "loaded": None}
 
     def _outcome(self, verdict: Verdict, output: Any) -> _Outcome:
+        call, turn = verdict.call, self._turn
         parts: list[Any] = []
         for each in output if isinstance(output, list) else [output]:
             parts += each[self._key] if isinstance(each, dict) else [each]
-        parts = [self._sendable(part, verdict.call) for part in parts]
-        if verdict.reply is None:
-            learn_from(self._tools, verdict.call, parts, self._state, self._key)
-        if verdict.call.dispatched:
-            # Gemini pairs a result with its call by name, and the model called `call_tool`.
-            commands = (part for part in parts if isinstance(part, Command))
-            commanded = [m for each in commands for m in field_of(each.update, self._key, ())]
-            for message in parts + commanded:
-                if isinstance(message, ToolMessage) and message.tool_call_id == verdict.call.id:
-                    message.name = CALL_TOOL
-        loaded = self._turn.update(verdict.call) if verdict.call.is_search else None
-        return {"parts": parts, "loaded": loaded}
+        parts = with_result(
+            parts, call, lambda result: self._stored(call, turn.finish(verdict, result)), self._key
+        )
+        return {
+            "parts": parts,
+            "loaded": turn.loaded_update(call) if call.is_search else None,
+            "edit": next(
+                (each.as_tool_call() for each in turn.edits if each.key == call.key), None
+            ),
+        }
 
-    def _sendable(self, part: Any, call: Call) -> Any:
-        tool = call.binding.source if call.binding else None
-        part = for_the_model(part, tool, self._tools.search.max_result)
-        if self._tools.search.prefetch:
-            running = [each.call for each in self._verdicts if each.reply is None]
-            part = with_instructions(part, call, running, self._messages)
-        # A graph that uses `tools_for` sends its history as it is, to whoever made this call.
-        return for_author(part, self._messages) if isinstance(part, ToolMessage) else part
+    def _stored(self, call: Call, result: ToolMessage) -> ToolMessage:
+        result = named(result, make_valid(call.as_written()["name"]))
+        return for_author(result, self._turn.history)
 
-    def _edited(self) -> list[AIMessage]:
-        """The model's message with a reviewer's edits, so that the history shows what ran."""
-        calls = [verdict.call for verdict in self._verdicts]
-        edited = [verdict.call for verdict in self._verdicts if verdict.edited]
-        return [with_edits(self._message, calls, edited)] if edited or self._is_mended else []
-
-
-def _reply_in(verdict: Verdict) -> ToolMessage | None:
-    """Return the reply to a call that may not run. Call this in that call's own task."""
-    return verdict.reply and as_interrupted(verdict.reply)
+    def _changed_message(self) -> list[AIMessage]:
+        """Return the model's message if it was mended or edited, so the history shows what ran."""
+        turn = self._turn
+        message = with_edits(turn.message, turn.calls, turn.edits) if turn.edits else turn.message
+        message = with_valid_names(message)
+        return [] if message is last_ai_message(turn.history) else [message]
 
 
 def _with_one_handoff(commands: list[Command[Any]]) -> list[Command[Any]]:

@@ -1,6 +1,7 @@
-"""What every way in takes: a `ToolSearch`, or what one is made from."""
+"""`ToolSearch`, which the nodes, the ready-made agent and the middleware all take."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -8,14 +9,17 @@ from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
 from ..index.tool_index import ToolIndex
-from ..search.loaded_state import field_of
+from ..search.loaded_state import KEY, field_of
 from ..search.options import Options
 from ..search.thread import ThreadTools
 from ..waiting import in_thread
 from .clients import BIND, NAMED
+from .internals.running_node import write_state
 from .model_call import with_prefetch
 from .nesting import loaded_by_this_agent
-from .state import read_loaded, write_loaded
+from .offered_tools import OfferGuard
+from .results import note_request
+from .state import update_to
 
 
 class ToolSearch(Options):
@@ -39,7 +43,7 @@ class ToolSearch(Options):
     """
 
     def tools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
-        """The tools to bind for this thread's next model call.
+        """Return the tools to bind for this thread's next model call.
 
         Call it in the node that calls the model, where it also records what was offered. It
         cannot see the model, so "auto" means "bind" here. `SearchModelNode` can.
@@ -53,13 +57,18 @@ class ToolSearch(Options):
                     "Call the model through SearchModelNode."
                 )
             tools = with_prefetch(tools, convert_to_messages(messages))
-        if (loaded := tools.record()) != read_loaded(state):
-            write_loaded(loaded)
-        return (NAMED[self.loading] or BIND).plain(tools.offer())
+        note_request(messages or ())
+        if update := update_to(tools.as_offered().state, state):
+            write_state(KEY, update[KEY])
+        return (NAMED[self.loading] or BIND).plain(tools.offer(self._guard.shown))
 
     async def atools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:
-        """`tools_for`, for an async node."""
+        """Do what `tools_for` does, in an async node."""
         return await in_thread(lambda: self.tools_for(state, runtime))
+
+    @cached_property
+    def _guard(self) -> OfferGuard:
+        return OfferGuard(self)
 
 
 Searchable = ToolSearch | ToolIndex | Iterable[ToolLike]

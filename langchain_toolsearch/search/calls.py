@@ -1,38 +1,39 @@
-"""A model's calls: as we run them, and as the history shows them."""
+"""The model's tool calls: how they are read from its message, and written back into it."""
 
-import hashlib
 import json
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
-from langchain_core.tools import BaseTool
 
+from ..digests import digest
 from ..tools.arguments import as_object
 from ..tools.binding import Binding
-from ..tools.origins import origin
-from ..tools.results import readable
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
 from . import prompts
 
 UNREADABLE = "unreadable_json"
-"""The only argument of a call whose own could not be read. Such a call never runs."""
+"""The argument that stands in for arguments that could not be parsed. Such a call never runs."""
 _QUOTED = 200
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 
 
 @dataclass(frozen=True)
 class Call:
-    """A call, with `call_tool` unwrapped. Resolved, it is a search, has a binding or is refused."""
+    """One tool call. Once it is resolved, it is a search, has a binding or has a refusal."""
 
     id: str | None
     name: str
     args: dict[str, Any]
     dispatched: bool = False
+    """True if the model wrapped the call in `call_tool`."""
     binding: Binding | None = None
     refusal: str | None = None
+    """What the model is told, if the call may not run."""
+    key: str = ""
+    """Tells the call from every other call of the thread. A turn's only call needs no key."""
 
     def __post_init__(self) -> None:
         if UNREADABLE in self.args:
@@ -40,9 +41,11 @@ class Call:
 
     @classmethod
     def of(cls, call: ToolCall, *, dispatching: bool) -> Self:
+        """Read a call as the model wrote it. If `dispatching`, `call_tool` is unwrapped."""
         if call["name"] != CALL_TOOL or not dispatching:
             return cls(call["id"], call["name"], call["args"])
-        name, arguments = call["args"].get("name"), as_object(call["args"].get("arguments") or {})
+        name, given = call["args"].get("name"), call["args"].get("arguments")
+        arguments = {} if _is_blank(given) else as_object(given)
         is_whole = all(
             call["args"][key] is None for key in call["args"].keys() - {"name", "arguments"}
         )
@@ -58,25 +61,28 @@ class Call:
         return ToolCall(name=self.name, args=self.args, id=self.id, type="tool_call")
 
     def to_run(self) -> ToolCall:
-        """As its tool is to get it."""
+        """Return the call with the argument names that its tool expects."""
         arguments = self.binding.for_the_tool(self.args) if self.binding else self.args
         return ToolCall(name=self.name, args=arguments, id=self.id, type="tool_call")
 
     def as_written(self) -> ToolCall:
-        """As the model would write it."""
+        """Return the call as the model would write it, inside `call_tool` if it was dispatched."""
         if not self.dispatched:
             return self.as_tool_call()
         arguments = {"name": self.name, "arguments": self.args}
         return ToolCall(name=CALL_TOOL, args=arguments, id=self.id, type="tool_call")
+
+    def refused(self, template: str) -> Self:
+        return replace(self, refusal=prompts.say(template, self.name))
 
     def answer(self, content: str, *, error: bool = True) -> ToolMessage:
         status = "error" if error else "success"
         return ToolMessage(content, tool_call_id=self.id or "", name=self.name, status=status)
 
     def digest(self, *more: object) -> str:
-        """Stands for this very call with these arguments, and for whatever else is given."""
-        text = json.dumps([self.id, self.name, self.args, more], sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()[:24]
+        """Return a digest of the call's id, name and arguments, and of `more`."""
+        facts = [self.id, self.name, self.args, more]
+        return digest(json.dumps(facts, sort_keys=True, default=str), 24)
 
 
 def last_ai_message(messages: Sequence[BaseMessage]) -> AIMessage | None:
@@ -84,7 +90,7 @@ def last_ai_message(messages: Sequence[BaseMessage]) -> AIMessage | None:
 
 
 def latest_results(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMessage]:
-    """The tool messages at the end of the history, by call id."""
+    """Return the tool messages at the end of the history, by call id."""
     results: dict[str | None, ToolMessage] = {}
     for message in reversed(messages):
         if not isinstance(message, ToolMessage):
@@ -93,56 +99,54 @@ def latest_results(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMess
     return results
 
 
-def for_the_model(result: Any, tool: BaseTool | None, limit: int | None) -> Any:
-    """A server's result as any model can be sent it. A local tool's is its author's business."""
-    if not isinstance(result, ToolMessage) or tool is None or not origin(tool).server:
-        return result
-    content, artifact = readable(result.content, result.artifact, limit)
-    return result.model_copy(update={"content": content, "artifact": artifact})
+def may_return_directly(messages: Sequence[BaseMessage]) -> bool:
+    """Say whether the history ends with a result that a `return_direct` tool could have given."""
+    last = messages[-1] if messages else None
+    return isinstance(last, ToolMessage) and last.status != "error" and last.name != SEARCH_TOOL
 
 
-def returns_directly(calls: Sequence[Call], messages: Sequence[BaseMessage]) -> bool:
-    """Whether the turn's results end the run: all come from `return_direct` tools that ran."""
-    results = latest_results(messages)
-    return bool(calls) and all(
-        call.binding
-        and call.binding.tool.return_direct
-        and call.id in results
-        and results[call.id].status != "error"
-        for call in calls
-    )
-
-
-def with_distinct_ids(calls: Sequence[ToolCall]) -> list[ToolCall]:
-    """Some models repeat an id or leave it out."""
+def with_distinct_ids(message: AIMessage) -> AIMessage:
+    """Give a new id to each call whose id is missing or repeated, as some models leave them."""
     distinct: dict[str, ToolCall] = {}
-    for call in calls:
+    for call in message.tool_calls:
         id_ = call["id"] if call["id"] and call["id"] not in distinct else uuid.uuid4().hex
         distinct[id_] = {**call, "id": id_}
-    return list(distinct.values())
+    calls = list(distinct.values())
+    is_same = calls == message.tool_calls
+    return message if is_same else message.model_copy(update={"tool_calls": calls})
 
 
 def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -> AIMessage:
-    """Turn calls with broken arguments into calls that are refused, so that the model is told.
+    """Turn each call whose arguments are not JSON into an ordinary call, so that it is answered.
 
-    Left as they are, they end the run, and some providers then reject the history.
+    Left as it is, such a call ends the run, and some providers then reject the history. Blank
+    arguments count as no arguments, and any other text makes a call that is refused.
     """
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
+    is_cut_off = _was_cut_off(message)
+    if not broken and not is_cut_off:
+        return message
     texts = [(call["id"], call["name"], call["args"] or "") for call in broken]
     calls = [Call.of(call, dispatching=False) for call in message.tool_calls]
     # A stream's parser closes the brackets of a call that the token limit cut off.
-    if calls and not broken and _was_cut_off(message) and calls[-1].name not in not_tools:
+    if calls and not broken and calls[-1].name not in not_tools:
         last = calls.pop()
         texts = [(last.id, last.name, json.dumps(last.args, ensure_ascii=False, default=str))]
-    if not texts:
-        return message
-    refused = [
-        Call(id_ or uuid.uuid4().hex, name or "unnamed", {UNREADABLE: text[:_QUOTED]})
+    mended = [
+        Call(
+            id_ or uuid.uuid4().hex,
+            name or "unnamed",
+            {} if _is_blank(text) and not is_cut_off else {UNREADABLE: text[:_QUOTED]},
+        )
         for id_, name, text in texts
     ]
     left = [call for call in message.invalid_tool_calls if call not in broken]
-    mended = with_edits(message, calls + refused, refused)
-    return mended.model_copy(update={"invalid_tool_calls": left})
+    edited = with_edits(message, calls + mended, mended)
+    return edited.model_copy(update={"invalid_tool_calls": left}) if mended else message
+
+
+def _is_blank(arguments: object) -> bool:
+    return not arguments or (isinstance(arguments, str) and arguments.strip() in ("", "null"))
 
 
 def _was_cut_off(message: AIMessage) -> bool:
@@ -153,9 +157,9 @@ def _was_cut_off(message: AIMessage) -> bool:
 
 
 def with_edits(message: AIMessage, calls: Sequence[Call], edited: Sequence[Call]) -> AIMessage:
-    """The message with these calls, in every place that holds a copy of an edited one.
+    """Return the message with `calls`, and with each copy of the `edited` ones brought up to date.
 
-    Clients differ in which they send: OpenAI's Responses API gets the content blocks.
+    Clients differ in which copy they send: OpenAI's Responses API gets the content blocks.
     """
     edits = {call.id: call.as_written() for call in edited}
     content = message.content

@@ -10,7 +10,7 @@ KEY = "loaded_tools"
 FORMAT = 1
 
 
-class Entry(TypedDict):
+class LoadedEntry(TypedDict):
     name: str
     """The name that the model sees."""
     key: str
@@ -23,9 +23,9 @@ class Entry(TypedDict):
 
 
 def merge_loaded(current: dict[str, Any] | None, update: dict[str, Any] | None) -> dict[str, Any]:
-    """The reducer. An update has the shape of the state, since a subgraph returns all of it.
+    """Apply an update, which has the shape of the state because a subgraph returns all of it.
 
-    Agents that share the key take turns. What the others have loaded is parked meanwhile.
+    Agents that share the key take turns, and what the others have loaded is parked meanwhile.
     """
     current, update = readable(current), readable(update)
     if not current and not update:
@@ -33,18 +33,29 @@ def merge_loaded(current: dict[str, Any] | None, update: dict[str, Any] | None) 
     agent: Any = update.get("agent", current.get("agent"))
     parked = _latest(current.get("parked", {}), update.get("parked", {}))
     if current.get("agent", agent) != agent:
-        parked = _latest(parked, {current["agent"]: own_part(current)})
+        parked = _latest(parked, {current["agent"]: _own_part(current)})
         current = parked.get(agent, {})
-    merged = own_part(current | update)
+    merged = _own_part(current | update)
     if others := {name: each for name, each in parked.items() if name != agent}:
         merged["parked"] = others
     entries = {each["name"]: each for each in [*current.get("tools", ()), *update.get("tools", ())]}
     merged["tools"] = within(list(entries.values()), merged["max_loaded"], merged["max_tokens"])
     merged["always"] = current.get("always", {}) | update.get("always", {})
+    offered = (current.get("offered") or {}) | (update.get("offered") or {})
+    names = {*merged["always"], *(entry["name"] for entry in merged["tools"])}
+    merged["offered"] = {name: version for name, version in offered.items() if name in names}
     return merged
 
 
-def own_part(loaded: dict[str, Any]) -> dict[str, Any]:
+def other_names(loaded: dict[str, Any]) -> dict[str, list[str]]:
+    """For each name that the model sees, return the tool's name in the index and at its source."""
+    names = {name: [original] for name, (_, original) in loaded.get("always", {}).items()}
+    for entry in loaded.get("tools", ()):
+        names.setdefault(entry["name"], []).extend([entry["key"], entry["origin"][1]])
+    return names
+
+
+def _own_part(loaded: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in loaded.items() if key != "parked"}
 
 
@@ -53,13 +64,15 @@ def last_turn(loaded: dict[str, Any]) -> int:
 
 
 def _latest(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """By agent. Subgraphs that ran side by side each return a stale copy of the others."""
+    """Keep each agent's later value, since parallel subgraphs return stale copies of the others."""
     return old | {
         a: each for a, each in new.items() if last_turn(each) >= last_turn(old.get(a, {}))
     }
 
 
-def within(entries: list[Entry], max_loaded: int, max_tokens: int | None) -> list[Entry]:
+def within(
+    entries: list[LoadedEntry], max_loaded: int, max_tokens: int | None
+) -> list[LoadedEntry]:
     """Drop the entries longest unused until the rest fit, and keep their order."""
     kept: set[str] = set()
     tokens = 0
@@ -72,7 +85,7 @@ def within(entries: list[Entry], max_loaded: int, max_tokens: int | None) -> lis
 
 
 def prefetch_note(query: str, name: str) -> str:
-    """Says, without its text, that this query loaded this tool."""
+    """Return a digest that records that this query loaded this tool, without the query's text."""
     return digest(repr((query, name)), 12)
 
 

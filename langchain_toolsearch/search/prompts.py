@@ -62,6 +62,15 @@ NOT_AS_APPROVED = (
     "This call of {name} is not the one that was approved, so it did not run. "
     "Call it again if it is still needed."
 )
+ONLY_BY_THE_MODEL = (
+    "{name} may need approval, which cannot be asked for from inside another tool, so it did not "
+    "run. Call it directly."
+)
+MISSPELT = "No tool is named {name}, so nothing ran. If you meant {choices}, use exactly that name."
+NO_RESULT = (
+    "The conversation moved on before this call had a result. It may or may not have taken "
+    "effect, so check before you repeat it."
+)
 REDEFINED = (
     "The definition of {name} changed after you called it, so it did not run. "
     "Call it again if it still fits."

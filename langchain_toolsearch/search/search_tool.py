@@ -77,7 +77,7 @@ class SearchTurn:
     def update(self, search: Call | None) -> dict[str, Any]:
         """The state update for the turn's calls, and for what this search found."""
         found = self._found.get(self._position(search.id), []) if search else []
-        return self._tools.update(self._called + found, searched=bool(self._searches))
+        return self._tools.update(self._called, found)
 
     def _position(self, call_id: str | None) -> int:
         return self._searches.index(call_id) if call_id in self._searches else 0

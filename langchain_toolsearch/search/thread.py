@@ -1,7 +1,7 @@
 """One thread's tools at one step: what is bound, and what a call may run."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -15,7 +15,7 @@ from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
 from ..waiting import settled
 from . import prompts
 from .calls import Call
-from .loaded_state import FORMAT, Entry, last_turn, merge_loaded, within
+from .loaded_state import FORMAT, LoadedEntry, last_turn, merge_loaded, within
 from .offer import Offer, placeholder
 from .options import MAX_BOUND, Options, Policy
 
@@ -23,7 +23,7 @@ MAX_TOPICS = 10
 
 
 class ThreadTools:
-    """Built from graph state, in time that does not grow with the catalog.
+    """The tools of one thread, read from graph state in time that does not grow with the catalog.
 
     Args:
         search: The options.
@@ -51,9 +51,8 @@ class ThreadTools:
         self._read(loaded)
 
     def _read(self, loaded: dict[str, Any]) -> None:
-        search, others, self._state = self.search, self.others, loaded
-        self._entries: dict[str, Entry] = {e["name"]: e for e in self._state.get("tools", ())}
-        self._turn = 1 + last_turn(loaded)
+        search, others, self.state = self.search, self.others, loaded
+        self._entries: dict[str, LoadedEntry] = {e["name"]: e for e in self.state.get("tools", ())}
         self._refusals: dict[str, str] = {}
         self._changed: set[str] = set()
         self._always_sources: dict[str, BaseTool] = {}
@@ -63,9 +62,10 @@ class ThreadTools:
         is_capped = search.loading != "dispatch"
         self.max_loaded = min(search.max_loaded, free) if is_capped else search.max_loaded
         self.loaded = self._bind_loaded()
+        self.bindings = self.always | self.loaded
 
-    def offer(self, also: Sequence[BaseTool] = ()) -> Offer:
-        """What the next request offers, with these standing tools of the agent's own."""
+    def offer(self, shown: Callable[[Binding], BaseTool], also: Sequence[BaseTool] = ()) -> Offer:
+        """Return what the next request offers. `also` are tools of the agent's own."""
         description = prompts.search_description(
             *self.topics(),
             self.search.core.strategy.hint,
@@ -74,21 +74,21 @@ class ThreadTools:
         )
         return Offer(
             placeholder(SEARCH_TOOL, description, prompts.SEARCH_SCHEMA),
-            [*also, *(binding.shown for binding in self.always.values())],
-            [binding.shown for binding in self.loaded.values()],
+            [*also, *map(shown, self.always.values())],
+            list(map(shown, self.loaded.values())),
             lambda name: any(
                 self.allows(each.tool) for each in self.view.catalog.spelled(name)[:1]
             ),
         )
 
     def after(self, update: dict[str, Any]) -> "ThreadTools":
-        """These tools with what a prefetch loaded."""
+        """Return the thread's tools as they are after this state update."""
         tools = copy.copy(self)
-        tools._read(merge_loaded(self._state, update))
+        tools._read(merge_loaded(self.state, update))
         return tools
 
     def topics(self) -> tuple[list[str], list[str]]:
-        """The largest servers, then topics of local tools, that this user may see."""
+        """Return the largest servers, and the topics of local tools, that this user may see."""
         visible = (
             (topic, samples[0].origin.server is not None)
             for topic, samples in self.view.catalog.topics
@@ -108,12 +108,12 @@ class ThreadTools:
 
     @property
     def policy(self) -> Allow | None:
-        """`allow`, as the index takes it."""
+        """The `allow` option, in the form that the index takes."""
         return self.allows if self.search.allow else None
 
     @property
     def prefetch_notes(self) -> list[str]:
-        return list(self._state.get("prefetched", ()))
+        return list(self.state.get("prefetched", ()))
 
     def allows(self, tool: BaseTool) -> bool:
         return self.search.allow is None or self._ask("allow", self.search.allow, tool)
@@ -122,33 +122,30 @@ class ThreadTools:
         policy = self.search.needs_approval
         return policy is not None and self._ask("needs_approval", policy, tool)
 
-    def needs_approval(self, call: Call) -> bool:
-        return call.binding is not None and self.is_gated(call.binding.source)
+    @property
+    def may_dispatch(self) -> bool:
+        """True if `call_tool` is ours. With "auto", any model of the thread may have had it."""
+        return self.search.loading != "bind" and CALL_TOOL not in self.others
 
     def unwrap(self, calls: Iterable[ToolCall]) -> list[Call]:
-        # With "auto", any model of the thread may have been given `call_tool`.
-        dispatching = self.search.loading != "bind" and CALL_TOOL not in self.others
-        return [Call.of(call, dispatching=dispatching) for call in calls]
-
-    def resolve(self, calls: Sequence[Call]) -> list[Call]:
-        """Find the tool that each call of one turn meant when the model made it."""
-        searching = any(call.is_search for call in calls)
-        return [self.attach(call, searching=searching) for call in calls]
+        return [Call.of(call, dispatching=self.may_dispatch) for call in calls]
 
     def attach(self, call: Call, *, searching: bool = False) -> Call:
-        """The call with its binding, or with the reason why it may not run."""
+        """Return the call with its binding, or with the reason why it may not run.
+
+        `searching` says that the same turn also has a search.
+        """
         if call.refusal or call.is_search:
             return call
-        name, offered = call.name, self._state.get("offered")
-        binding = self.always.get(name) or self.loaded.get(name)
+        name, binding = call.name, self.bindings.get(call.name)
         if binding is None or name in self._changed:
             unknown = prompts.say(prompts.NOT_YET if searching else prompts.UNKNOWN, name)
             return replace(call, refusal=self._refusals.get(name, unknown))
-        if offered is not None and offered.get(name) != self._digest(binding):
-            reason = prompts.REDEFINED if name in offered else prompts.NOT_OFFERED
-            if offered.get(name, "").startswith(binding.digest):
-                reason = prompts.OTHER_USER
-            return replace(call, refusal=prompts.say(reason, name))
+        if not (offered := (self.state.get("offered") or {}).get(name)):
+            return call.refused(prompts.NOT_OFFERED)
+        if offered != self._digest(binding):
+            is_same_tool = offered.startswith(binding.digest)
+            return call.refused(prompts.OTHER_USER if is_same_tool else prompts.REDEFINED)
         arguments = binding.as_meant(call.args)
         if problem := binding.problem(arguments, dispatched=call.dispatched):
             return replace(call, refusal=prompts.bad_arguments(binding, problem))
@@ -176,53 +173,59 @@ class ThreadTools:
         return binding.name in self._always_sources
 
     def has_changed(self, binding: Binding) -> bool:
-        """Whether this thread knew another tool by that name."""
+        """Say whether this thread knew another tool by that name."""
         return binding.name in self._changed
 
-    def record(self, used: Sequence[Binding] = ()) -> dict[str, Any]:
-        """The whole new state for a request: which tools, in which versions, the model may call."""
-        update = self.update([*self.always.values(), *used])
-        return merge_loaded(self._state, update | {"offered": self._digests()})
-
     def as_offered(self) -> "ThreadTools":
-        """These tools as they stand once the offer is recorded."""
+        """Return these tools with a `state` that records that a request has offered them all."""
+        offered = dict.fromkeys(self.state.get("offered") or (), "") | self.digests
+        update = self.update(list(self.always.values())) | {"offered": offered}
         tools = copy.copy(self)
-        tools._state = self._state | {"offered": None}
+        tools.state = merge_loaded(self.state, update)
         tools._changed = self._changed - self.always.keys()
         return tools
 
+    def with_use_of(self, calls: Iterable[Call]) -> dict[str, Any]:
+        """Return the whole state, with the tools of these calls marked as the latest used."""
+        return merge_loaded(self.state, self.update(self.called(calls)))
+
     def called(self, calls: Iterable[Call]) -> list[Binding]:
-        """The loaded tools among these calls."""
+        """Return the loaded tools among these calls."""
         names = dict.fromkeys(call.name for call in calls)
         return [self.loaded[name] for name in names if name in self.loaded]
 
-    def update(self, used: Sequence[Binding], *, searched: bool = False) -> dict[str, Any]:
-        """The state update that marks these tools as found or called in this turn."""
-        recorded = self._state.get("always", {})
+    def update(self, used: Sequence[Binding], found: Sequence[Binding] = ()) -> dict[str, Any]:
+        """Return the state update for the tools that a turn `used`, and that a search `found`."""
+        recorded, touched = self.state.get("always", {}), [*used, *found]
         pinned = [binding for name, binding in self.always.items() if name not in recorded]
-        pinned += [binding for binding in used if self.is_always(binding)]
+        pinned += [binding for binding in touched if self.is_always(binding)]
+        touched = [binding for binding in touched if not self.is_always(binding)]
+        # If these tools are already the latest used, the state need not change.
+        turn = last_turn(self.state)
+        latest = {name for name, entry in self._entries.items() if entry["used"] == turn}
+        turn += latest != {binding.name for binding in touched}
         return {
             "format": FORMAT,
             "max_loaded": self.max_loaded,
             "max_tokens": self.search.max_tokens,
             "always": {binding.name: binding.origin for binding in pinned},
-            # After a search, the last offer no longer says what may be called.
-            "offered": None if searched else self._state.get("offered"),
+            "offered": {binding.name: self._digest(binding) for binding in found},
             "tools": [
-                Entry(
+                LoadedEntry(
                     name=binding.name,
                     key=binding.source.name,
                     origin=binding.origin,
-                    used=self._turn,
+                    used=turn,
                     tokens=binding.tokens,
                 )
-                for binding in used
-                if not self.is_always(binding)
+                for binding in touched
             ],
         }
 
-    def _digests(self) -> dict[str, str]:
-        return {name: self._digest(each) for name, each in (self.always | self.loaded).items()}
+    @property
+    def digests(self) -> dict[str, str]:
+        """The version of each tool that a request would offer now, by name."""
+        return {name: self._digest(each) for name, each in self.bindings.items()}
 
     def _digest(self, binding: Binding) -> str:
         """A user's own tool is offered to that user, and must not run as whoever resumes."""
@@ -230,7 +233,7 @@ class ThreadTools:
         return binding.digest + (self.view.user if document and document.is_personal else "")
 
     def _bind_always(self, shared: Sequence[str]) -> None:
-        recorded = self._state.get("always", {})
+        recorded = self.state.get("always", {})
         self._refusals = {name: self._gone(name, meant[0]) for name, meant in recorded.items()}
 
         for source, own in self._always_tools(shared):
@@ -248,7 +251,7 @@ class ThreadTools:
                 self.always[name] = binding
 
     def _always_tools(self, shared: Sequence[str]) -> Iterable[tuple[BaseTool, Binding | None]]:
-        """Each tool, and its binding if it is not from the index."""
+        """Yield each `always` tool, with its binding if the tool is not from the index."""
         for key in shared:
             if not self.search.always.get(key) and (document := self._documents.get(key)):
                 yield document.tool, None
@@ -273,7 +276,7 @@ class ThreadTools:
                 if self._is_current(binding, entry["origin"]):
                     bindings[name] = binding
         # The limits, or a schema, may have changed since the state was written.
-        sized: list[Entry] = [
+        sized: list[LoadedEntry] = [
             {**self._entries[name], "tokens": binding.tokens} for name, binding in bindings.items()
         ]
         kept = within(sized, self.max_loaded, self.search.max_tokens)
@@ -300,7 +303,7 @@ class ThreadTools:
         return held.bound_as(name) if held and held.tool is tool else Binding(name, tool)
 
     def _ask(self, option: str, policy: Policy, tool: BaseTool) -> bool:
-        """Once a step for each tool. The tool is kept, so that no other can get its id."""
+        """Ask a policy once per step and tool. The tool is kept, so that no other gets its id."""
         if (key := (option, id(tool))) not in self._answers:
             self._answers[key] = tool, bool(settled(policy(tool, self._runtime), option))
         return self._answers[key][1]

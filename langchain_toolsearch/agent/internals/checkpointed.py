@@ -69,6 +69,11 @@ async def arun_all(jobs: Sequence[Job[Awaitable[_T]]], config: RunnableConfig) -
     return _results(await asyncio.gather(*map(start, jobs), return_exceptions=True))
 
 
+def returned(writes: Sequence[tuple[str, Any]]) -> Any:
+    """Return the result of a job, given what its task wrote."""
+    return dict(writes)["__return__"]
+
+
 def _results(outcomes: Sequence[_T | BaseException]) -> list[_T]:
     for outcome in outcomes:
         if isinstance(outcome, BaseException) and not isinstance(outcome, GraphInterrupt):

@@ -1,25 +1,23 @@
-"""Making LangChain's `HumanInTheLoopMiddleware` hold for the tools that a thread has loaded.
+"""Makes LangChain's `HumanInTheLoopMiddleware`, here called the guard, hold for loaded tools.
 
-A guard on `wipe` must also stop `alt_1_wipe`, or a second server would slip past it. LangChain
-shows a middleware nothing of its siblings, so they are read from `create_agent`'s own argument.
+A rule for `wipe` must also stop `alt_1_wipe`, or a second server's tool would slip past it.
 """
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, InterruptOnConfig
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
-from ..state import running_thread_names
+from ...search.loaded_state import KEY, other_names, readable
+from .running_node import read_state
 
 EDITS = "hitl_edited_tool_calls"
-"""Where in state the guard keeps its reviewer's edits, by call id."""
+"""The state key under which the guard keeps its reviewer's edits, by call id."""
 
 Guard = HumanInTheLoopMiddleware[Any, Any, Any]
 
@@ -41,29 +39,24 @@ class _AlsoByOriginalName(dict[str, Any]):
         return next((self[each] for each in names if each in self), default)
 
 
-def agent_being_built() -> Mapping[str, Any] | None:
-    """The arguments of the `create_agent` call that is running, if one is."""
-    code = inspect.unwrap(create_agent).__code__
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not code:
-        frame = frame.f_back
-    return frame.f_locals if frame else None
+def guards_in(middleware: Sequence[Any]) -> list[Guard]:
+    return [each for each in middleware if isinstance(each, HumanInTheLoopMiddleware)]
 
 
-def guards_of(arguments: Mapping[str, Any]) -> list[Guard]:
-    return [each for each in arguments["middleware"] if isinstance(each, HumanInTheLoopMiddleware)]
+def _running_thread_names() -> dict[str, list[str]]:
+    return other_names(readable(read_state(KEY)))
 
 
 def teach(guard: Guard) -> None:
-    """Have it look up original names, and accept an edit into a tool that a search loaded."""
+    """Make the guard look up original names, and accept an edit into a loaded tool."""
     _check_that_guards_learn(HumanInTheLoopMiddleware)
     if isinstance(guard.interrupt_on, _AlsoByOriginalName):
         return
-    guard.interrupt_on = _AlsoByOriginalName(guard.interrupt_on, running_thread_names)
+    guard.interrupt_on = _AlsoByOriginalName(guard.interrupt_on, _running_thread_names)
     apply_edit = guard._apply_edit
 
     def apply_any_edit(request: ToolCallRequest, edit: Any) -> ToolCallRequest:
-        if edit["name"] != request.tool_call["name"] and edit["name"] in running_thread_names():
+        if edit["name"] != request.tool_call["name"] and edit["name"] in _running_thread_names():
             request = replace(request, tool_call={**request.tool_call, **edit}, tool=None)
         return apply_edit(request, edit)
 

@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import takewhile
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents import AgentState
@@ -16,30 +18,34 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.runtime import Runtime, get_runtime
+from langgraph.runtime import Runtime
 
 from ...search import prompts
-from ...search.calls import latest_results, returns_directly
+from ...search.calls import may_return_directly
 from ...search.loaded_state import merge_loaded
 from ...search.offer import placeholder
 from ...search.thread import ThreadTools
+from ...search.turn import TurnRecord, empty_record
 from ...tools.valid_names import SEARCH_TOOL
 from ..approval import Review
 from ..clients import BIND, NAMED
-from ..internals import guards
+from ..internals import guards, siblings
 from ..internals.spent_answers import aanswer_used_once, answer_used_once
+from ..migrations import AdoptedTurn, may_wait_for_us
 from ..model_call import aprepared
-from ..tool_search import Searchable, ToolSearch, as_search
+from ..offered_tools import OfferGuard, RefusedRunError
+from ..results import afinished_calls, finished_calls
+from ..tool_search import Searchable, as_search
 from .model_step import ModelStep
-from .stored_threads import may_wait_for_us
-from .turn import TURN, Record, Result, Turn
+from .subclasses import with_hook
+from .tool_step import TURN, Result, ToolStep, new_turn
 
 logger = logging.getLogger(__name__)
 
 
 class _State(AgentState[Any]):
     loaded_tools: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, merge_loaded]]
-    tool_index_turn: NotRequired[Annotated[Record, PrivateStateAttr]]
+    tool_index_turn: NotRequired[Annotated[TurnRecord, PrivateStateAttr]]
 
 
 class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -55,30 +61,56 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         self.search = as_search(search)
         searcher = placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)
         self._own = [searcher, *(NAMED[self.search.loading] or BIND).own_tools]
-        self._has_met_agent = False
+        self._guard = OfferGuard(self.search)
+        self._has_met_agent = self._has_approval_step = self._may_be_bypassed = False
+        kind, hooks = (
+            type(self),
+            (ToolIndexMiddleware.before_model, ToolIndexMiddleware.abefore_model),
+        )
+        if (kind.before_model, kind.abefore_model) != hooks:
+            self.__class__ = with_hook(kind, "before_model", *hooks)
         if self.search.needs_approval:
-            self.__class__ = _with_approval_step(type(self))
+            self._add_approval_step()
 
     @property
     def tools(self) -> Sequence[BaseTool]:  # type: ignore[override]
         """`create_agent` reads this before all else, which is our chance to see its arguments."""
-        if (arguments := guards.agent_being_built()) is not None:
-            for guard in guards.guards_of(arguments):
+        if (arguments := siblings.agent_being_built()) is not None:
+            for guard in guards.guards_in(arguments["middleware"]):
                 guards.teach(guard)
-                if may_wait_for_us(self.search.core, guard.interrupt_on, arguments["tools"] or ()):
-                    self.__class__ = _with_approval_step(type(self))
-            if _leaves_out_a_subagent(arguments["middleware"]):
+                self._guard.reviewed.update(guard.interrupt_on)
+                if may_wait_for_us(self.search, guard.interrupt_on, arguments["tools"] or ()):
+                    self._add_approval_step()
+            if siblings.default_subagent_lacks(ToolIndexMiddleware, arguments["middleware"]):
                 logger.warning(
                     "The general-purpose subagent has no tool search. To give it one, use "
                     "DeepToolIndexMiddleware in place of ToolIndexMiddleware."
                 )
+            self._may_be_bypassed |= _may_answer_without(self, arguments["middleware"])
             self._has_met_agent = True
         return self._own
+
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        record, update = state.get(TURN), dict[str, Any]()
+        if self._may_be_bypassed or not self._has_met_agent:
+            # Middleware such as a reply cache may answer without us, so the turn starts here.
+            is_stale = not record or record["approved"] or AdoptedTurn.is_for(record)
+            update = new_turn(state, empty_record() if is_stale else record)
+        # `create_agent` honours `return_direct` only for the tools that it was built with.
+        if record and may_return_directly(state["messages"]):
+            update |= {"jump_to": "end"} if self._tool_step(state).turn.returns_directly() else {}
+        return update or None
+
+    @hook_config(can_jump_to=["end"])
+    async def abefore_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        hook = partial(ToolIndexMiddleware.before_model, self, state, runtime)
+        return await self.search.off_the_loop(hook)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        step, ours = self._step(request)
+        step, ours = self._model_step(request)
         return step.finish(handler(ours))
 
     async def awrap_model_call(
@@ -86,60 +118,77 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        step, ours = await aprepared(self.search, lambda: self._step(request))
+        step, ours = await aprepared(self.search, lambda: self._model_step(request))
         response = await handler(ours)
         return await self.search.off_the_loop(lambda: step.finish(response))
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        turn = Turn(self.search, request.state, get_runtime())
-        verdicts = []
-        if review := turn.late_review(request):
+        step = self._tool_step(request.state, request)
+        if earlier := step.repeated(finished_calls(step.turn)):
+            return earlier
+        if review := step.late_review():
             with answer_used_once():
-                verdicts = review.run()
-        routed, finish = turn.route(request, *verdicts)
-        return routed if isinstance(routed, ToolMessage) else finish(handler(routed))
+                review.run()
+        routed = step.route()
+        try:
+            return routed if isinstance(routed, ToolMessage) else step.finish(handler(routed))
+        except RefusedRunError as refusal:
+            return step.stopped(refusal)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        def begin() -> tuple[Turn, Review | None]:
-            turn = Turn(self.search, request.state, get_runtime())
-            return turn, turn.late_review(request)
+        def begin() -> tuple[ToolStep, Review | None]:
+            step = self._tool_step(request.state, request)
+            return step, step.late_review()
 
-        (turn, review), verdicts = await self.search.off_the_loop(begin), []
+        step, review = await self.search.off_the_loop(begin)
+        if earlier := step.repeated(await afinished_calls(step.turn)):
+            return earlier
         if review:
             async with aanswer_used_once():
-                verdicts = await review.arun()
-        routed, finish = await self.search.off_the_loop(lambda: turn.route(request, *verdicts))
-        return routed if isinstance(routed, ToolMessage) else finish(await handler(routed))
+                await review.arun()
+        routed = await self.search.off_the_loop(step.route)
+        try:
+            return routed if isinstance(routed, ToolMessage) else step.finish(await handler(routed))
+        except RefusedRunError as refusal:
+            return step.stopped(refusal)
 
-    @hook_config(can_jump_to=["end"])
-    def before_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        # `create_agent` honours return_direct only for the tools that it was built with.
-        messages = state["messages"]
-        if state.get(TURN) and latest_results(messages):
-            calls = Turn(self.search, state, runtime).calls()
-            return {"jump_to": "end"} if returns_directly(calls, messages) else None
-        return None
+    def _add_approval_step(self) -> None:
+        """`create_agent` adds a graph step for each hook that a class has, so ours is optional."""
+        if not self._has_approval_step:
+            self._has_approval_step, ours = True, ToolIndexMiddleware
+            self.__class__ = with_hook(type(self), "after_model", ours._review, ours._areview)
 
-    @hook_config(can_jump_to=["end"])
-    async def abefore_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        return await self.search.off_the_loop(lambda: self.before_model(state, runtime))
+    def _review(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        step = self._tool_step(state)
+        with answer_used_once():
+            Review(step.turn, step.turn.pending, finished_calls(step.turn)).run()
+        return step.after_review()
 
-    def _step(self, request: ModelRequest[Any]) -> tuple[ModelStep, ModelRequest[Any]]:
+    async def _areview(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        step = await self.search.off_the_loop(lambda: self._tool_step(state))
+        turn, finished = step.turn, await afinished_calls(step.turn)
+        review = await self.search.off_the_loop(lambda: Review(turn, turn.pending, finished))
+        async with aanswer_used_once():
+            await review.arun()
+        return step.after_review()
+
+    def _tool_step(self, state: Any, request: ToolCallRequest | None = None) -> ToolStep:
+        return ToolStep(self.search, self._guard.reviewed, state, request)
+
+    def _model_step(self, request: ModelRequest[Any]) -> tuple[ModelStep, ModelRequest[Any]]:
         # Earlier middleware may have copied ours, as to add a cache marker. A copy keeps `func`.
         ours = [getattr(tool, "func", tool) for tool in self._own]
         theirs = [tool for tool in request.tools if getattr(tool, "func", None) not in ours]
         step = ModelStep(self.search, request, theirs)
         self._require_guards_taught(step.tools)
-        return step, step.request()
+        return step, step.request(self._guard)
 
     def _require_guards_taught(self, tools: ThreadTools) -> None:
-        if self._has_met_agent:
-            return
-        for name, binding in (tools.always | tools.loaded).items():
+        for name, binding in () if self._has_met_agent else tools.bindings.items():
             if name != binding.origin[1]:
                 raise RuntimeError(
                     f"ToolIndexMiddleware cannot see this agent's other middleware, so a guard on "
@@ -148,36 +197,12 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
                 )
 
 
-class _ApprovalStep(AgentMiddleware[Any, Any, Any]):
-    search: ToolSearch
-
-    def after_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        turn = Turn(self.search, state, runtime)
-        with answer_used_once():
-            return turn.reviewed(turn.review().run())
-
-    async def aafter_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        turn = await self.search.off_the_loop(lambda: Turn(self.search, state, runtime))
-        review = await self.search.off_the_loop(turn.review)
-        async with aanswer_used_once():
-            return turn.reviewed(await review.arun())
-
-
-def _leaves_out_a_subagent(middleware: Sequence[Any]) -> bool:
-    """Whether this is a deep agent whose default subagent has no middleware of ours."""
+def _may_answer_without(ours: ToolIndexMiddleware, middleware: Sequence[Any]) -> bool:
+    """Say whether other middleware could put calls in the history without our `wrap_model_call`."""
+    before = [ours, *takewhile(lambda each: each is not ours, middleware)]
     return any(
-        spec.get("name") == "general-purpose"
-        and "middleware" in spec
-        and not any(isinstance(each, ToolIndexMiddleware) for each in spec["middleware"])
-        for sibling in middleware
-        if sibling.name == "SubAgentMiddleware"
-        for spec in getattr(sibling, "_subagents", ())
-    )
-
-
-def _with_approval_step(kind: Any) -> Any:
-    """`create_agent` adds a graph step for each hook that a class has, used or not."""
-    if issubclass(kind, _ApprovalStep):
-        return kind
-    # The same name, since the graph's nodes are named after it and checkpoints refer to them.
-    return type(kind.__name__, (kind, _ApprovalStep), {"__module__": kind.__module__})
+        getattr(type(each), hook)
+        not in (getattr(AgentMiddleware, hook), getattr(ToolIndexMiddleware, hook))
+        for each in before
+        for hook in ("wrap_model_call", "awrap_model_call")
+    ) or any("tools" in siblings.jumps_of(m.before_model, m.abefore_model) for m in middleware)

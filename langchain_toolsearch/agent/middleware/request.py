@@ -10,11 +10,11 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AnyMessage
 
 from ...search.offer import Offer
+from ...search.own_tools import AnyTool, name_of
 from ...waiting import is_on_a_loop
 from ..clients import Target, target_of
 from ..loading.base import LoadingMode, Rendering
 from ..nesting import this_node
-from .own_tools import AnyTool, name_of
 
 
 @dataclass

@@ -18,7 +18,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langchain_toolsearch import NameResolver, ToolIndex, ToolIndexMiddleware, ToolSearch
-from langchain_toolsearch.agent.internals import guards
+from langchain_toolsearch.agent.internals import guards, siblings
 from langchain_toolsearch.scripted import ScriptedModel, call
 
 from ...agents import by_keyword, load, use
@@ -180,7 +180,7 @@ def test_a_call_that_is_still_wrapped_has_passed_no_guard_and_does_not_run(agent
 
 
 def test_an_alias_is_refused_if_the_other_middleware_cannot_be_seen(agent, twins, monkeypatch):
-    monkeypatch.setattr(guards, "agent_being_built", lambda: None)
+    monkeypatch.setattr(siblings, "agent_being_built", lambda: None)
     start = partial(agent, replies=["ok"], after=[HumanInTheLoopMiddleware({"wipe": True})])
     assert start(by_keyword(twins, always="wipe")).run().bound == [["wipe"]]
     with pytest.raises(RuntimeError, match="would miss alt_1_wipe"):

@@ -6,8 +6,8 @@ from langchain_core.tools import BaseTool
 from langchain_toolsearch import ToolIndex, ToolSearch, origin
 from langchain_toolsearch.scripted import call
 
-from ...agents import load
-from ...samples import make
+from ..agents import load
+from ..samples import make
 
 
 def redefined(index, ran):

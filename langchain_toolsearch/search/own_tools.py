@@ -1,4 +1,4 @@
-"""`allow` and `needs_approval` for tools that the agent was given, and the index also knows."""
+"""The tools that `create_agent` was given itself, and which of them our policies cover."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,24 +6,24 @@ from typing import Any, Self
 
 from langchain_core.tools import BaseTool
 
-from ...index.documents import may_be_same_tool, same_tool
-from ...search.options import Options
-from ...search.thread import ThreadTools
-from ...tools.binding import Binding
-from ...tools.origins import origin
+from ..index.documents import may_be_same_tool, same_tool
+from ..tools.binding import Binding
+from ..tools.origins import origin
+from .options import Options
+from .thread import ThreadTools
 
 AnyTool = BaseTool | dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Covered:
-    """One of the agent's own tools that is not the index's object, yet is the same tool.
+    """One of the agent's own tools that the index also has, as another object or version.
 
     The agent's object is what runs: a second instance may be set up for another account.
     """
 
     faces: Sequence[BaseTool]
-    """What the policies are asked about. The strictest answer counts."""
+    """The objects that stand for the tool. The policies' strictest answer about them counts."""
 
     @classmethod
     def of(cls, tool: AnyTool | None, tools: ThreadTools) -> Self | None:
@@ -38,7 +38,7 @@ class Covered:
         return cls(faces) if faces else None
 
     def version(self, tools: ThreadTools) -> str | None:
-        """A digest of its definitions, or None if this user may not see it."""
+        """Return a digest of the tool's definitions, or None if this user may not see it."""
         if not all(map(tools.allows, self.faces)):
             return None
         return " ".join(sorted({Binding(face.name, face).digest for face in self.faces}))
@@ -48,7 +48,7 @@ class Covered:
 
 
 def is_shared(tool: AnyTool, search: Options) -> bool:
-    """Whether we hold this very tool, and so can bind and run it as an `always` tool."""
+    """Say whether we hold this very tool, and so can bind and run it as an `always` tool."""
     if not isinstance(tool, BaseTool):
         return False
     own = search.always.get(tool.name)

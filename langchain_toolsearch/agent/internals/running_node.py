@@ -1,0 +1,62 @@
+"""What LangGraph tells the running node only through its config: its path and its graph's state."""
+
+from typing import Any, TypeVar
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.pregel import Pregel
+
+_Graph = TypeVar("_Graph", bound=Pregel[Any, Any, Any, Any])
+
+
+def node_path() -> list[str]:
+    """Return the names of the nodes down to the running one, which a restart does not change."""
+    namespace = _config().get("configurable", {}).get("checkpoint_ns", "")
+    nodes = (part.partition(":")[0] for part in namespace.split("|"))
+    return [node for node in nodes if not node.isdigit()]
+
+
+def agent_name() -> str | None:
+    """Return the `name` that the running agent was created with."""
+    name: str | None = _config().get("metadata", {}).get("lc_agent_name")
+    return name
+
+
+def with_agent_name(graph: _Graph, name: str | None) -> _Graph:
+    return graph.with_config(metadata={"lc_agent_name": name}) if name else graph
+
+
+def is_in_a_node() -> bool:
+    return _function("__pregel_send") is not None
+
+
+def write_state(key: str, value: Any) -> None:
+    """Add an update to those of the running node, whose return value is not ours to change."""
+    if write := _function("__pregel_send"):
+        write([(key, value)])
+
+
+def read_state(key: str) -> Any:
+    """Return a value of the running graph's state, or None if the state has no such key."""
+    read = _function("__pregel_read")
+    try:
+        return read([key], False).get(key) if read else None
+    except KeyError as error:
+        if error.args != (key,):
+            raise
+        return None
+
+
+def _config() -> Any:
+    return var_child_runnable_config.get() or {}
+
+
+def _function(key: str) -> Any:
+    """Return a function that LangGraph gives each node, or None outside a node."""
+    config = _config()
+    function = config.get("configurable", {}).get(key)
+    if function is None and "langgraph_node" in config.get("metadata", {}):
+        raise RuntimeError(
+            "langchain-toolsearch cannot reach graph state with this version of LangGraph. "
+            "Upgrade langchain-toolsearch, or go back to the LangGraph you had."
+        )
+    return function

@@ -1,0 +1,152 @@
+"""The steps of `create_agent` after the model's: approval, and the run of each call."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import get_runtime
+from langgraph.types import Command
+
+from ...search.calls import Call, last_ai_message, with_edits
+from ...search.history import stored_call, unwrapped
+from ...search.loaded_state import KEY
+from ...search.options import Options
+from ...search.thread import ThreadTools
+from ...search.turn import Turn, TurnRecord, empty_record
+from .. import migrations
+from ..approval import Review
+from ..internals.guards import EDITS
+from ..internals.paused_work import as_interrupted
+from ..internals.tool_nodes import found_no_tool
+from ..offered_tools import RefusedRunError
+from ..results import Writes, with_result
+from ..state import read_loaded
+
+TURN = "tool_index_turn"
+"""The state key of the latest turn's record."""
+
+Result = ToolMessage | Command[Any]
+
+
+def new_turn(state: Any, record: TurnRecord) -> dict[str, Any]:
+    """Return the state update that starts a turn, and ends the last one's approvals and edits."""
+    update: dict[str, Any] = {} if record == state.get(TURN) else {TURN: record}
+    # Some models use the same call ids in every turn.
+    return update | ({EDITS: {}} if state.get(EDITS) else {})
+
+
+class ToolStep:
+    """Reads the model's latest turn from an agent's state, and carries out the turn's verdicts.
+
+    Args:
+        search: The options.
+        guarded: The names for which a `HumanInTheLoopMiddleware` has a rule.
+        state: The agent's state.
+        request: The call to run, in the step that runs one.
+    """
+
+    def __init__(
+        self,
+        search: Options,
+        guarded: Collection[str],
+        state: Any,
+        request: ToolCallRequest | None = None,
+    ) -> None:
+        loaded, history = read_loaded(state), state["messages"]
+        self._stored = state.get(TURN) or (empty_record() if loaded else migrations.ADOPTED)
+        record, approved = migrations.current_record(self._stored)
+        self._edits: Mapping[Any, Any] = state.get(EDITS) or {}
+        self._message = migrations.current_message(last_ai_message(history) or AIMessage(""))
+        own = {tool.name: tool for tool in request.runtime.tools} if request else {}
+        if request and request.tool:
+            own[request.tool_call["name"]] = request.tool
+        tools = ThreadTools(search, loaded, get_runtime(), record["others"], record["shared"])
+        kind = migrations.AdoptedTurn if migrations.AdoptedTurn.is_for(record) else Turn
+        self.turn = kind(
+            migrations.current_tools(tools, loaded),
+            history,
+            self._message,
+            [self._read(self._edited(call)) for call in self._message.tool_calls],
+            record,
+            own,
+            by_a_person=[*self._edits, *approved],
+        )
+        if isinstance(self.turn, migrations.AdoptedTurn):
+            self.turn.guarded = guarded
+        if request:
+            # The call is read from the request, since other middleware may have changed it.
+            self._tool_call = self._edited(request.tool_call)
+            call = self._read(self._tool_call)
+            key = next((each.key for each in self.turn.calls if each.id == call.id), "")
+            self._request, self._call = request, replace(call, key=key)
+
+    def after_review(self) -> dict[str, Any] | None:
+        """Return the state update that holds a reviewer's decisions."""
+        turn, message = self.turn, self._message
+        if not turn.replies and turn.approved == turn.record["approved"]:
+            return None
+        edits = {call.id: call for call in turn.edits}
+        calls = [edits.get(call["id"]) or self._read(call) for call in message.tool_calls]
+        message = unwrapped(with_edits(message, calls, turn.edits) if edits else message, calls)
+        changed = [] if message == last_ai_message(turn.history) else [message]
+        approved = turn.approved[len(turn.record["approved"]) :]
+        update = {
+            "messages": [*changed, *turn.replies.values()],
+            TURN: {**turn.record, "approved": approved},
+        }
+        if edits.keys() & self._edits.keys():
+            update[EDITS] = {id_: edit for id_, edit in self._edits.items() if id_ not in edits}
+        return update
+
+    def late_review(self) -> Review | None:
+        turn = self.turn
+        is_late = isinstance(turn, migrations.AdoptedTurn) and turn.has_missed_approval(self._call)
+        return Review(turn, [self._call]) if is_late else None
+
+    def repeated(self, finished: Mapping[str, Writes]) -> Result | None:
+        """Return what the call wrote, if it had run when a state update restarted the turn."""
+        if (writes := finished.get(self._call.key)) is None:
+            return None
+        messages = [m for key, value in writes if key == "messages" for m in _as_list(value)]
+        # LangGraph drops the channels that are no keys of the state.
+        return Command(update=dict(writes) | {"messages": messages})
+
+    def route(self) -> ToolCallRequest | ToolMessage:
+        """Return the request with the tool that it may run, or else the reply to it."""
+        call, tool_call = self._call, self._tool_call
+        if self.turn.edits:
+            call, tool_call = self.turn.edits[0], self.turn.edits[0].as_tool_call()
+        self._verdict = verdict = self.turn.admit(call, may_pass_on=True)
+        if verdict.reply:
+            return as_interrupted(verdict.reply)
+        to_run: ToolCall = {**tool_call, "args": verdict.call.to_run()["args"]}
+        return replace(self._request, tool_call=to_run, tool=verdict.tool)
+
+    def stopped(self, refusal: RefusedRunError) -> ToolMessage:
+        return self._verdict.call.answer(str(refusal))
+
+    def finish(self, output: Result) -> Result:
+        call = self._verdict.call
+        if call.refusal and isinstance(output, ToolMessage) and found_no_tool(output, call.name):
+            # No later middleware had a tool of that name either.
+            return as_interrupted(call.answer(call.refusal))
+        result: Result = with_result(output, call, partial(self.turn.finish, self._verdict))
+        if not call.is_search:
+            return result
+        result = result if isinstance(result, Command) else Command(update={"messages": [result]})
+        return replace(result, update={**(result.update or {}), KEY: self.turn.loaded_update(call)})
+
+    def _edited(self, call: ToolCall) -> ToolCall:
+        """`HumanInTheLoopMiddleware` keeps an edit aside until the call passes through it."""
+        edit = self._edits.get(call["id"])
+        return {**call, "name": edit["name"], "args": edit["args"]} if edit else call
+
+    def _read(self, call: ToolCall) -> Call:
+        return migrations.current_call(stored_call(call, self._message), self._stored)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

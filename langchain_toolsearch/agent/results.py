@@ -1,0 +1,77 @@
+"""The results of calls in a graph, where a tool may return commands as well as messages."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.types import Command
+
+from ..search.calls import Call
+from ..search.loaded_state import field_of
+from ..search.turn import Turn
+from ..waiting import in_thread
+from .internals.lost_writes import has_checkpointer, lost_writes
+
+Writes = list[tuple[str, Any]]
+"""What one task wrote, as pairs of a channel and a value."""
+
+_last_sent: WeakValueDictionary[int, BaseMessage] = WeakValueDictionary()
+
+
+def with_result(
+    output: Any, call: Call, change: Callable[[ToolMessage], ToolMessage], key: str = "messages"
+) -> Any:
+    """Apply `change` to the call's result, wherever it is in a message, a command or a list."""
+    if isinstance(output, list):
+        return [with_result(each, call, change, key) for each in output]
+    if isinstance(output, Command) and isinstance(messages := field_of(output.update, key), list):
+        messages[:] = with_result(messages, call, change, key)
+    is_result = isinstance(output, ToolMessage) and output.tool_call_id == (call.id or "")
+    return change(output) if is_result else output
+
+
+def note_request(history: Sequence[Any]) -> None:
+    """Remember the last message of a request, by which `_may_have_restarted` knows this run."""
+    if history and isinstance(history[-1], BaseMessage):
+        _last_sent[id(history[-1])] = history[-1]
+
+
+def _may_have_restarted(turn: Turn) -> bool:
+    """Say whether an earlier run may have begun this turn, in which case it is worth a look.
+
+    A run that resumes reads its messages from a checkpoint, so they are other objects.
+    """
+    if not turn.has_result_ids or not has_checkpointer():
+        return False
+    return len(turn.history) < 2 or id(turn.history[-2]) not in _last_sent
+
+
+def finished_calls(turn: Turn) -> dict[str, Writes]:
+    """Return the writes of each call that had run when a state update restarted the turn."""
+    return _finished(turn, is_async=False) if _may_have_restarted(turn) else {}
+
+
+async def afinished_calls(turn: Turn) -> dict[str, Writes]:
+    if not _may_have_restarted(turn):
+        return {}
+    return await in_thread(lambda: _finished(turn, is_async=True))
+
+
+def _finished(turn: Turn, *, is_async: bool) -> dict[str, Writes]:
+    wanted, finished = {call.key for call in turn.pending}, dict[str, Writes]()
+    for writes in lost_writes(is_async=is_async):
+        for result in _results_in(writes):
+            if result.id in wanted:
+                finished.setdefault(result.id, writes)
+    return finished
+
+
+def _results_in(value: Any) -> Iterator[ToolMessage]:
+    if isinstance(value, ToolMessage):
+        yield value
+    elif isinstance(value, Command):
+        yield from _results_in(value.update)
+    elif isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _results_in(each)

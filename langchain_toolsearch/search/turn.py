@@ -1,0 +1,256 @@
+"""One turn of tool calls: which tool each call means, whether it may run, and its result.
+
+Every call goes through `Turn.admit` before it runs and through `Turn.finish` afterwards. The tool
+node and the middleware only carry out the verdicts.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NotRequired, TypedDict
+
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.tools import BaseTool
+
+from ..tools.origins import origin
+from ..tools.results import readable
+from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, make_valid
+from . import prompts
+from .calls import UNREADABLE, Call, latest_results
+from .instructions import untold, with_instructions
+from .learning import learn_from
+from .own_tools import Covered
+from .search_tool import SearchTurn
+from .thread import ThreadTools
+
+_LONGEST_GUESSED = 200
+
+
+class TurnRecord(TypedDict):
+    """What the steps after a model call must know of its request, since they cannot see it."""
+
+    others: list[str]
+    """The names of the agent's own tools."""
+    shared: list[str]
+    """The names of indexed tools that the agent was also given."""
+    covered: NotRequired[dict[str, str | None]]
+    """The version of each own tool that the policies cover, or None if the tool was hidden."""
+    gated: NotRequired[list[str]]
+    """The names of the covered tools that were called and need approval."""
+    approved: list[str]
+    """The seals of the approved calls."""
+
+
+def empty_record() -> TurnRecord:
+    return TurnRecord(others=[], shared=[], approved=[])
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is to happen to a call: it is answered with `reply`, or else it runs on `tool`."""
+
+    call: Call
+    reply: ToolMessage | None = None
+    tool: BaseTool | None = None
+    instructions: Sequence[str] = ()
+    """The instructions of the tool's server, if this call's result must carry them."""
+
+
+class Turn:
+    """The calls of one AI message.
+
+    Args:
+        tools: The thread's tools.
+        history: The thread's messages.
+        message: The AI message.
+        calls: The message's calls, with `call_tool` unwrapped.
+        record: What is known of the request, for an agent that has tools of its own.
+        own: The agent's own tools, by name.
+        by_a_person: The ids of the calls that a reviewer wrote, which need no further approval.
+    """
+
+    def __init__(
+        self,
+        tools: ThreadTools,
+        history: Sequence[AnyMessage],
+        message: AIMessage,
+        calls: Sequence[Call],
+        record: TurnRecord | None = None,
+        own: Mapping[str, BaseTool] | None = None,
+        by_a_person: Collection[str] = (),
+    ) -> None:
+        self.tools, self.history, self.message = tools, history, message
+        self.record, self.own = record or empty_record(), own or {}
+        self._by_a_person = by_a_person
+        self.calls = [
+            replace(call, key=call.digest(message.id, at)) if len(calls) > 1 else call
+            for at, call in enumerate(calls)
+        ]
+        self.approved = list(self.record["approved"])
+        self.edits: list[Call] = []
+        self.replies: dict[str, ToolMessage] = {}
+        """A reviewer's replies to the calls that are not to run, by the call's key."""
+
+    @property
+    def pending(self) -> list[Call]:
+        """The calls that have no result in the history."""
+        answered = latest_results(self.history)
+        return [call for call in self.calls if call.id not in answered]
+
+    def resolve(self, call: Call) -> Call:
+        """Return the call with the tool that its name meant to the model, or with a refusal."""
+        if call.name in self.record["others"]:
+            return call
+        if call.name == CALL_TOOL:
+            # A call that is still wrapped has passed other guards unseen, so it never runs.
+            [inner] = self.tools.unwrap([call.as_tool_call()])
+            refusal = self._attach(inner).refusal or prompts.say(prompts.NOT_OFFERED, inner.name)
+            return replace(call, refusal=refusal)
+        return self._attach(call)
+
+    def needs_approval(self, call: Call) -> bool:
+        """Say whether a resolved call may run only with a person's approval."""
+        if call.binding:
+            return self.tools.is_gated(call.binding.source)
+        covered = Covered.of(self.own.get(call.name), self.tools)
+        return call.name in self.record.get("gated", ()) or bool(
+            covered and covered.is_gated(self.tools)
+        )
+
+    def seal(self, call: Call) -> str:
+        """Return what an approval is for: this call, with these arguments, of this definition."""
+        return call.digest(self.message.id, call.binding.digest if call.binding else None)
+
+    def decide(self, call: Call, decision: Mapping[str, Any], asked_about: str) -> None:
+        """Take a reviewer's decision on a resolved call, whose seal was then `asked_about`."""
+        if decision["type"] == "reject":
+            rejection = prompts.rejected(call.name, decision.get("message"))
+            self.replies[call.key] = call.answer(rejection)
+        elif decision["type"] == "respond":
+            self.replies[call.key] = call.answer(decision["message"], error=False)
+        elif self.seal(call) != asked_about:
+            reason = call.refusal or prompts.say(prompts.NOT_AS_APPROVED, call.name)
+            self.replies[call.key] = call.answer(reason)
+        else:
+            if decision["type"] == "edit":
+                call = self.edit(call, decision["edited_action"])
+            self.approved.append(self.seal(call))
+
+    def edit(self, call: Call, action: Mapping[str, Any]) -> Call:
+        """Put a reviewer's name and arguments in the place of the model's."""
+        written = Call(call.id, action["name"], action["args"], call.dispatched, key=call.key)
+        edited = self.resolve(written)
+        self.calls = [edited if each.key == call.key else each for each in self.calls]
+        self.edits.append(edited)
+        return edited
+
+    def admit(self, call: Call, *, may_pass_on: bool = False) -> Verdict:
+        """Decide whether a call runs, and on which tool.
+
+        With `may_pass_on`, a name that we do not know gets neither a reply nor a tool, since
+        other middleware may have a tool of that name.
+        """
+        if reply := self.replies.get(call.key):
+            return Verdict(call, reply)
+        call = self.resolve(call)
+        if call.is_search:
+            return Verdict(call, tool=self._searches.tool())
+        if call.refusal and (not may_pass_on or self._is_ours(call)):
+            return Verdict(call, call.answer(call.refusal))
+        if objection := self.objection(call):
+            return Verdict(call, call.answer(prompts.say(objection, call.name)))
+        tool = call.binding.tool if call.binding else self.own.get(call.name)
+        return Verdict(call, None, tool, self._instructions(call))
+
+    def objection(self, call: Call) -> str | None:
+        """Return the prompt that says why the policies stop a resolved call, if they do."""
+        covered = None if call.binding else Covered.of(self.own.get(call.name), self.tools)
+        now = covered.version(self.tools) if covered else ""
+        then = self.record.get("covered", {}).get(call.name, now)
+        if now is None or then is None:
+            return prompts.UNKNOWN
+        if now and now != then:
+            return prompts.REDEFINED
+        if call.id in self._by_a_person or (self.approved and self.seal(call) in self.approved):
+            return None
+        return prompts.NOT_APPROVED if self.needs_approval(call) else None
+
+    def finish(self, verdict: Verdict, result: ToolMessage) -> ToolMessage:
+        """Learn from the result of a call that ran, and return it as the history is to hold it."""
+        call, search = verdict.call, self.tools.search
+        if search.learn and call.binding and result.status != "error":
+            learn_from(self.tools, call.binding, self.history)
+        # A local tool's result is left as its author made it.
+        if verdict.tool and origin(verdict.tool).server:
+            content, artifact = readable(result.content, result.artifact, search.max_result)
+            result = result.model_copy(update={"content": content, "artifact": artifact})
+        for text in verdict.instructions:
+            result = with_instructions(result, text)
+        # By this id, the result is found again if a state update restarts the turn.
+        return result.model_copy(update={"id": call.key}) if self.has_result_ids else result
+
+    @property
+    def has_result_ids(self) -> bool:
+        """True if one call of this turn can finish while another waits."""
+        return len(self.calls) > 1 and self.message.id is not None
+
+    def loaded_update(self, search: Call | None = None) -> dict[str, Any]:
+        """Return the update of `loaded_tools` for the turn's calls and for what `search` found."""
+        return self._searches.update(search)
+
+    def returns_directly(self) -> bool:
+        """Say whether the results end the run, because all come from `return_direct` tools."""
+        results = latest_results(self.history)
+        return bool(self.calls) and all(
+            (binding := self.tools.bindings.get(call.name))
+            and binding.source.return_direct
+            and call.id in results
+            and results[call.id].status != "error"
+            for call in self.calls
+        )
+
+    def _attach(self, call: Call) -> Call:
+        attached = self.tools.attach(call, searching=any(each.is_search for each in self.calls))
+        if attached.refusal and not call.refusal and (right := self._right_name(call.name)):
+            return replace(
+                attached, refusal=prompts.say(prompts.MISSPELT, call.name, choices=[right])
+            )
+        return attached
+
+    def _right_name(self, wrong: str) -> str | None:
+        """Find the offered tool whose name the model has respelt or given a prefix."""
+        names = {*self.tools.bindings, *self._visible_own(), SEARCH_TOOL}
+        names |= {CALL_TOOL} if self.tools.may_dispatch else set()
+        if wrong in names:
+            return None
+        for name, binding in self.tools.bindings.items():
+            if wrong in (binding.source.name, origin(binding.source).path):
+                return name
+        wrong = wrong[-_LONGEST_GUESSED:]
+        starts = [0, *(separator.end() for separator in re.finditer(r"[.:/\s]", wrong))]
+        return next((end for at in starts if (end := make_valid(wrong[at:])) in names), None)
+
+    def _visible_own(self) -> list[str]:
+        covered = self.record.get("covered", {})
+        return [n for n in self.record["others"] if n and covered.get(n, "") is not None]
+
+    def _is_ours(self, call: Call) -> bool:
+        is_known = self.tools.knows(call.name) or call.name in (*self.record["shared"], CALL_TOOL)
+        return is_known or call.dispatched or UNREADABLE in call.args
+
+    def _instructions(self, call: Call) -> list[str]:
+        """A prefetch has no output, so a server's instructions come with its first result."""
+        if not self.tools.search.prefetch or not call.binding:
+            return []
+        if not (texts := untold([call.binding.source], self.history)):
+            return []
+        server = call.binding.origin[0]
+        running = (self.resolve(each) for each in self.pending if each.key not in self.replies)
+        first = next((c for c in running if c.binding and c.binding.origin[0] == server), call)
+        return texts if first.key == call.key else []
+
+    @cached_property
+    def _searches(self) -> SearchTurn:
+        own = {n: self.own[n].description if n in self.own else "" for n in self._visible_own()}
+        return SearchTurn(self.tools, self.calls, self.history, own)
