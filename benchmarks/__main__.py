@@ -13,6 +13,7 @@ PARTS = [
     "languages",
     "models",
     "speed",
+    "step",
     "scale",
     "tokens",
     "cost",
