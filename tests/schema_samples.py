@@ -28,6 +28,8 @@ AWKWARD = {
     "undefined_required": with_property(TEXT, required=["x", "ghost"]),
     "draft_4": with_property({"type": "number", "exclusiveMinimum": True, "required": True}),
     "bad_pattern": with_property({"type": "string", "pattern": "(?<n>["}),
+    "lookahead": with_property({"type": "string", "pattern": "^(?!undefined$)"}),
+    "past_64_bits": with_property({"type": "integer", "maximum": 9223372036854776000}),
     "boolean_schema": with_property(True),
     "odd_keys": {"type": "object", "properties": {"$top": TEXT, "a[b]": TEXT, "$ref": TEXT}},
 }

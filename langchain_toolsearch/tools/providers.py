@@ -32,7 +32,7 @@ _BY_CLASS = {
     "ChatBedrock": _BEDROCK,
     "ChatBedrockConverse": _CONVERSE,
     "ChatGoogleGenerativeAI": _GEMINI,
-    "ChatMistralAI": ResultFormat(needs_reply=True),
+    "ChatMistralAI": _TEXT._replace(needs_reply=True),
     "ChatOllama": _IMAGES,
 }
 # By the `model_provider` of a reply.
@@ -47,6 +47,8 @@ _BY_PROVIDER = {
 _HOSTS_OF_TEXT_MODELS = frozenset({"ChatBedrock", "ChatBedrockConverse", "ChatOllama"})
 
 _CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku|fable|mythos)\b", re.IGNORECASE)
+# Mistral, Mixtral, Codestral, Devstral and so on keep their rule for roles behind any client.
+_MISTRAL = re.compile(r"[sx]tral", re.IGNORECASE)
 _VERSION = re.compile(r"(?<!\d)(\d{1,2})(?:[-._](\d{1,2}))?(?!\d)")
 
 Dialect = Callable[[BaseTool], BaseTool]
@@ -72,6 +74,8 @@ class Client(NamedTuple):
     def result_format(self) -> ResultFormat:
         listed = (_BY_CLASS[name] for name in self.classes if name in _BY_CLASS)
         accepted = _IMAGES if self.uses_responses_api else next(listed, _TEXT)
+        if any(map(_MISTRAL.search, self.model_names)):
+            accepted = accepted._replace(needs_reply=True)
         is_claude = any(map(_CLAUDE.search, self.model_names))
         is_likely = is_claude or _HOSTS_OF_TEXT_MODELS.isdisjoint(self.classes)
         reads_images = self.profile.get("image_inputs", is_likely)

@@ -6,8 +6,12 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
+from ..digests import digest
 from .images import MAX_SIDE_AMONG_MANY, image_facts
 from .results import described, media_kind, with_original
+
+WITHHELD = "toolsearch_withheld"
+"""The key in the `response_metadata` of a result that was stored without some of its media."""
 
 _MANY_IMAGES = 20
 _CACHE_MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint"})
@@ -55,18 +59,21 @@ class _Attachment(NamedTuple):
 def fitted(messages: Sequence[AnyMessage], accepted: ResultFormat) -> Sequence[AnyMessage]:
     """Return the messages with a line of text in place of each block that would be rejected.
 
-    If the request as a whole has too much media, the oldest in the tools' results gives way.
+    If the request as a whole has too much media, the oldest media in the results is left out.
     """
     if accepted.needs_reply:
         messages = _with_replies(messages)
-    listed = [at for at, m in enumerate(messages) if type(m.content) is list and m.type != "ai"]
-    if not listed:
-        return messages
-    sent = list(messages)
-    for at in listed:
-        if isinstance(message := sent[at], ToolMessage):
-            sent[at] = _fitted_result(message, accepted)
-    for each in _surplus(sent, listed, accepted, first_changeable=0) if accepted.media else ():
+    sent, with_blocks = list(messages), []
+    for at, message in enumerate(messages):
+        if message.type == "tool":
+            if message.response_metadata:
+                message = _restored(message)
+            if isinstance(message.content, list):
+                sent[at] = _fitted_result(message, accepted)
+                with_blocks.append(at)
+        elif message.type == "human" and isinstance(message.content, list):
+            with_blocks.append(at)
+    for each in _surplus(sent, with_blocks, accepted, first_changeable=0) if accepted.media else ():
         sent[each.message] = _without(sent[each.message], each.block)
     return sent
 
@@ -76,17 +83,36 @@ def fitted_after(
 ) -> ToolMessage:
     """Fit one result, to be stored after a history that cannot be changed.
 
-    If any media is left out, the artifact keeps the original content.
+    If any media is left out, the artifact keeps the original content, and `fitted` puts the media
+    back for a model that takes it.
     """
     fit = _fitted_result(result, accepted)
-    if not any(map(media_kind, result.content)):
+    if not (media := sum(1 for block in result.content if media_kind(block))):
         return fit
     sent = [*history, fit]
     for each in _surplus(sent, range(len(sent)), accepted, first_changeable=len(history)):
         fit = _without(fit, each.block)
-    if fit is result:
+    if sum(1 for block in fit.content if media_kind(block)) == media:
+        return fit
+    artifact = with_original(result.artifact, result.content)
+    is_in_artifact = isinstance(artifact, dict) and artifact["content"] == result.content
+    note = {"digest": _digest(fit), "content": None if is_in_artifact else result.content}
+    metadata = result.response_metadata | {WITHHELD: note}
+    return fit.model_copy(update={"artifact": artifact, "response_metadata": metadata})
+
+
+def _restored(result: ToolMessage) -> ToolMessage:
+    """Undo `fitted_after`, unless someone has edited the result or removed its artifact since."""
+    note = result.response_metadata.get(WITHHELD)
+    if not note or note["digest"] != _digest(result):
         return result
-    return fit.model_copy(update={"artifact": with_original(result.artifact, result.content)})
+    artifact = result.artifact if isinstance(result.artifact, dict) else {}
+    content = note["content"] or artifact.get("content")
+    return result.model_copy(update={"content": content}) if content else result
+
+
+def _digest(result: ToolMessage) -> str:
+    return digest(result.text, 12)
 
 
 def _fitted_result(result: ToolMessage, accepted: ResultFormat) -> ToolMessage:
@@ -202,7 +228,7 @@ def _without(message: Any, place: int) -> Any:
 
 
 def _with_replies(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    """A run that was cancelled, or ended by a `return_direct` tool, leaves no reply."""
+    """Add the reply that is missing after a cancelled run or a `return_direct` tool."""
     sent: list[AnyMessage] = []
     for message in messages:
         if message.type == "human" and sent and sent[-1].type == "tool":

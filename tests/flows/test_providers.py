@@ -10,13 +10,14 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, origin
 from langchain_toolsearch.scripted import call
 
-from ..agents import BUILDERS, by_keyword, load, use
-from ..providers.loopback import BINDING, Loopback
+from ..agents import BUILDERS, Driver, by_keyword, load, use
+from ..providers.loopback import BINDING, CHECKS_PREFIX, CLIENTS, Loopback
 from ..samples import data_file, make
 from ..schema_samples import AWKWARD, SCHEMAS
 from ..servers import connections, listed
 
-pytestmark = pytest.mark.parametrize("provider", BINDING)
+every_client = pytest.mark.parametrize("provider", CLIENTS)
+binding_clients = pytest.mark.parametrize("provider", BINDING)
 
 
 def send(api, tools):
@@ -27,6 +28,7 @@ def send(api, tools):
     assert api.tools[-1] == ["search_tools", *names]
 
 
+@binding_clients
 @pytest.mark.parametrize("kind", BUILDERS)
 @pytest.mark.parametrize("loading", ["bind", "dispatch"])
 def test_the_whole_flow(provider, kind, loading, raw):
@@ -55,6 +57,35 @@ def test_the_whole_flow(provider, kind, loading, raw):
         assert all(body["tools"] == api.bodies[0]["tools"] for body in api.bodies)
 
 
+@every_client
+@pytest.mark.parametrize("kind", BUILDERS)
+def test_a_thread_searches_calls_and_searches_again(provider, kind, mode, raw):
+    server, index = raw("s", ["docs.search", "mail"]), ToolIndex(strategy="keyword")
+    first = [load("docs_search"), [call("docs_search", q="x"), call("no_such_tool")], "Found."]
+    second = [load("mail"), call("mail"), "Sent."]
+    # A graph that calls the model itself has to choose the loading mode itself.
+    loading = "dispatch" if kind == "node" and provider in CHECKS_PREFIX else "auto"
+    with MCPServers(connections(server), index=index), Loopback(provider, first + second) as api:
+        run = Driver(kind, mode, ToolSearch(index, loading=loading), api.model).run().run()
+    assert [(each["tool"], each["args"]) for each in server.calls] == [
+        ("docs.search", {"q": "x"}),
+        ("mail", {}),
+    ]
+    assert run.output["messages"][-1].text == "Sent."
+    assert api.only_grew() or provider not in CHECKS_PREFIX
+
+
+@pytest.mark.parametrize("provider", [name for name in CLIENTS if name not in ("gemini", "ollama")])
+@pytest.mark.parametrize("kind", ["agent", "middleware"])
+def test_a_streamed_thread_searches_and_calls(provider, kind, mode, ran):
+    with Loopback(provider, [load("mail"), call("mail", to="Ann"), "Sent."]) as api:
+        run = Driver(kind, mode, by_keyword([make("mail", ran=ran)]), api.model)
+        run.stream("messages")
+    assert ran == [("mail", {"to": "Ann"})]
+    assert run.state["messages"][-1].text == "Sent."
+
+
+@binding_clients
 def test_the_loopback_server_rejects_what_the_provider_would(provider):
     unanswered = AIMessage("", tool_calls=[{**call("a"), "id": "1"}])
     with Loopback(provider, []) as api:
@@ -64,13 +95,15 @@ def test_the_loopback_server_rejects_what_the_provider_would(provider):
             api.model.invoke([HumanMessage("Hi."), unanswered, HumanMessage("And?")])
 
 
-def test_m11_awkward_schemas_make_valid_requests(provider, raw):
+@every_client
+def test_awkward_schemas_make_valid_requests(provider, raw):
     server = raw("s", [listed(name, "", inputSchema=schema) for name, schema in AWKWARD.items()])
     with MCPServers(connections(server)) as servers, Loopback(provider, ["ok"]) as api:
         assert len(servers.tools) == len(AWKWARD)
         send(api, servers.tools)
 
 
+@binding_clients
 def test_any_schema_makes_a_valid_request(provider):
     with Loopback(provider, itertools.repeat("ok")) as api:
 
@@ -82,6 +115,7 @@ def test_any_schema_makes_a_valid_request(provider):
         check()
 
 
+@pytest.mark.parametrize("provider", [*BINDING, "converse", "openrouter"])
 def test_all_livemcp_tools_make_valid_requests(provider, raw):
     records = [json.loads(line) for line in data_file("livemcp", "tools.jsonl").open()]
     server = raw("all", [record | {"name": record["id"]} for record in records])

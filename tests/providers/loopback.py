@@ -70,6 +70,7 @@ BINDING = ["openai", "anthropic", "gemini", "ollama"]
 GROWING = ["claude 5.5", "responses", "claude elsewhere"]
 # Claude 5.5 behind other providers' clients. It thinks, and checks what its thinking followed.
 HOSTED_CLAUDE = ["bedrock", "converse", "bedrock invoke", "openrouter"]
+CHECKS_PREFIX = ["claude 5.5", "claude elsewhere", *HOSTED_CLAUDE]
 
 
 class Loopback:
