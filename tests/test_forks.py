@@ -64,6 +64,20 @@ def test_with_an_embedded_client_a_child_searches_and_says_why_it_cannot_add():
     assert searched == "send_email" and "after a fork" in added
 
 
+def test_a_child_keeps_off_the_sockets_of_a_client_that_it_cannot_connect_again(chroma):
+    code = """
+class Wrapper:
+    def __getattr__(self, name):
+        return getattr(client, name)
+client = chromadb.HttpClient("127.0.0.1", int(sys.argv[1]))
+index = ToolIndex(everyday(), client=Wrapper())
+in_a_child(search); in_a_child(add)
+"""
+    searched, added = printed(code, chroma.port)
+    assert searched == "send_email"
+    assert "after a fork" in added
+
+
 def test_a_child_does_not_wait_for_a_search_or_a_change_of_its_parent():
     code = """
 index, inside = ToolIndex(everyday()), threading.Event()

@@ -83,9 +83,7 @@ class VectorStrategy(Strategy):
         return vectors
 
     def prepare(self, added: list[Document]) -> None:
-        if texts := self.take(added, self._prepared):
-            self._prepared |= self.embed(texts)
-        # `tidy` may have dropped these vectors since they were embedded.
+        # `take` has collected the vectors. `tidy` may have dropped them since they were embedded.
         self._store.load(_of_tools(self._prepared))
 
     def update(self, added: list[Document], removed: list[Document]) -> None:

@@ -11,6 +11,7 @@ from chromadb.api import ClientAPI
 from chromadb.errors import NotFoundError
 
 from ...errors import IndexUnavailableError, StoredDataError
+from .chroma_internals import dimensions_of
 from .embedder import Embedder
 
 FORMAT = 1
@@ -92,7 +93,7 @@ class Identity:
 
 
 def header_of(collection: Collection) -> Header:
-    return Header(collection.metadata or {}, collection.get_model().dimension)
+    return Header(collection.metadata or {}, dimensions_of(collection))
 
 
 def find(client: ClientAPI, name: str) -> Collection | None:

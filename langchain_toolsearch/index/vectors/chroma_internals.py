@@ -1,5 +1,6 @@
 """Everything that relies on parts of Chroma which it does not document."""
 
+import re
 import struct
 import time
 import uuid
@@ -10,11 +11,17 @@ from typing import Any
 
 import httpx
 from chromadb.api import ClientAPI, ServerAPI
+from chromadb.api.client import Client
+from chromadb.api.fastapi import FastAPI
 from chromadb.api.models.Collection import Collection
 from chromadb.config import Settings, System
 
 from ...errors import IndexUnavailableError
 from ...forks import is_chroma_engine_lost, never_free, repaired_in_child
+
+_DATABASE = "chroma.sqlite3"
+JOURNALS = f"{_DATABASE}-*"
+_SEGMENT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _EMBEDDED = "chromadb.api.rust.RustBindingsAPI"
 # In seconds. After a request has timed out, later ones get the short timeout until one is answered
@@ -58,23 +65,30 @@ class ChromaConnection:
 
     @property
     def is_lost(self) -> bool:
-        """True if the client is an embedded one, and this is a forked child where it would hang."""
+        """True in a forked child, unless the client is an HTTP one that we can connect again."""
+        if not isinstance(self._given, Client):
+            return self._is_forked
         return is_chroma_engine_lost() and self._given.get_settings().chroma_api_impl == _EMBEDDED
 
     def client(self) -> ClientAPI:
         if self.is_lost:
             raise IndexUnavailableError(
-                "An embedded Chroma client cannot store vectors after a fork. Pass path= or an "
-                "HttpClient in its place, or add all tools before the fork."
+                "An embedded or wrapped Chroma client cannot store vectors after a fork. Pass "
+                "path= or a plain HttpClient in its place, or add all tools before the fork."
             )
         client: ClientAPI = self._client or self._connect()
         self._client = client
         return client
 
     def _connect(self) -> Any:
-        api: Any = getattr(self._given, "_server", None)
-        if not hasattr(api, "_session"):
+        api: Any = self._given._server if isinstance(self._given, Client) else None
+        if not isinstance(api, FastAPI):
             return self._given
+        if not hasattr(api, "_session"):
+            raise IndexUnavailableError(
+                "We cannot set a timeout with this release of chromadb. "
+                "Upgrade langchain-toolsearch, or install an earlier chromadb."
+            )
         if self._is_forked:
             # A new client would contact the server at once, with no timeout.
             api = System(api.get_settings()).instance(ServerAPI)  # type: ignore[type-abstract]
@@ -100,6 +114,17 @@ class ChromaConnection:
         # On the parent's sockets, workers would read each other's answers.
         self._client, self._is_forked = None, True
         never_free(self._given)
+
+
+def dimensions_of(collection: Collection) -> int | None:
+    return collection.get_model().dimension
+
+
+def chroma_files(folder: Path) -> dict[Path, Path]:
+    """Return Chroma's files by their relative path. Anything else in the folder is left alone."""
+    segments = [each for each in folder.glob("*") if _SEGMENT.fullmatch(each.name)]
+    files = [*folder.glob(f"{_DATABASE}*"), *(f for each in segments for f in each.glob("*"))]
+    return {file.relative_to(folder): file for file in files if file.is_file()}
 
 
 def expose_damage(folder: Path) -> None:

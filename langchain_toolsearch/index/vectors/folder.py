@@ -7,7 +7,6 @@ the change counts, and its files then replace the old ones.
 """
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -16,12 +15,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from .chroma_internals import JOURNALS, chroma_files
+
 _DRAFT = "toolsearch.draft"
 _READY = "toolsearch.ready"
 _LOCK = "toolsearch.lock"
-_DATABASE = "chroma.sqlite3"
-_JOURNALS = f"{_DATABASE}-*"
-_SEGMENT = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @contextmanager
@@ -29,10 +27,10 @@ def snapshot(folder: Path) -> Iterator[Path]:
     """Yield a copy to read. That needs neither room in the folder nor the right to write to it."""
     with tempfile.TemporaryDirectory(prefix="toolsearch-") as copy:
         with FileLock(folder / _LOCK) if os.access(folder, os.W_OK) else nullcontext():
-            files = _files(folder)
+            files = chroma_files(folder)
             if (folder / _READY).exists():
-                files = {n: f for n, f in files.items() if not f.match(_JOURNALS)}
-            _copy(files | _files(folder / _READY), Path(copy))
+                files = {n: f for n, f in files.items() if not f.match(JOURNALS)}
+            _copy(files | chroma_files(folder / _READY), Path(copy))
         yield Path(copy)
 
 
@@ -46,7 +44,7 @@ def transaction(folder: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
         try:
             draft.mkdir()
-            _copy(_files(folder), draft)
+            _copy(chroma_files(folder), draft)
             yield draft
             for path in [*draft.rglob("*"), draft]:
                 _flush(path)
@@ -62,9 +60,9 @@ def _finish(folder: Path) -> None:
     ready = folder / _READY
     if not ready.exists():
         return
-    files = _files(ready)
+    files = chroma_files(ready)
     # An old journal would be rolled back into the new database.
-    for journal in folder.glob(_JOURNALS):
+    for journal in folder.glob(JOURNALS):
         journal.unlink()
     for name, file in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
@@ -72,13 +70,6 @@ def _finish(folder: Path) -> None:
     for parent in {(folder / name).parent for name in files}:
         _flush(parent)
     shutil.rmtree(ready)
-
-
-def _files(folder: Path) -> dict[Path, Path]:
-    """Return Chroma's files by their relative path. Anything else in the folder is left alone."""
-    segments = [each for each in folder.glob("*") if _SEGMENT.fullmatch(each.name)]
-    files = [*folder.glob(f"{_DATABASE}*"), *(f for each in segments for f in each.glob("*"))]
-    return {file.relative_to(folder): file for file in files if file.is_file()}
 
 
 def _copy(files: dict[Path, Path], target: Path) -> None:
