@@ -18,4 +18,4 @@ class ConfigError(ValueError):
 
 
 class EmbeddingError(IndexUnavailableError):
-    """It was the embedding model that failed."""
+    """The embedding model failed."""

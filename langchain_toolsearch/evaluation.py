@@ -13,9 +13,9 @@ from .tools.origins import origin
 
 
 class Case(NamedTuple):
-    """A request, and the tools that serve it: each a name, or `server/original_name`.
+    """A request, and the tools that serve it, each as a name or `server/original_name`.
 
-    With none, nothing should match.
+    If `relevant` is empty, nothing should match.
     """
 
     query: str
@@ -24,7 +24,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Miss:
-    """A case with a relevant tool that was not found, or with none and a confident result."""
+    """A case whose relevant tool was not found, or that got a confident hit though it has none."""
 
     query: str
     missing: list[str]
@@ -33,7 +33,7 @@ class Miss:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Scores are shares between 0 and 1, over the cases that have a relevant tool."""
+    """The scores of an index, from 0 to 1. They count only cases that have a relevant tool."""
 
     cases: int
     k: int
@@ -48,7 +48,7 @@ class Evaluation:
     without_tool: int = 0
     """The number of cases where nothing should match."""
     declined: int = 0
-    """How many of those got nothing, or a doubtful result."""
+    """How many of the cases where nothing should match got no hit, or a doubtful result."""
 
 
 def evaluate(

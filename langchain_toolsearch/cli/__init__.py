@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 
 
-class Strategy(StrEnum):
+class StrategyChoice(StrEnum):
     hybrid = "hybrid"
     vector = "vector"
     keyword = "keyword"
@@ -34,7 +34,7 @@ Config = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config.")]
 ServerName = Annotated[str, typer.Argument(metavar="SERVER", help="Its name in that file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Top = Annotated[int, typer.Option("-k", "--top", min=1, help="How many hits.")]
-OneStrategy = Annotated[Strategy, typer.Option(help="How to rank.")]
+OneStrategy = Annotated[StrategyChoice, typer.Option(help="How to rank.")]
 Hints = Annotated[Path | None, typer.Option(help='A JSON file: {"tool": ["a hint", ...]}.')]
 EmbeddingModel = Annotated[
     str | None, typer.Option(help="provider:name, such as openai:text-embedding-3-small.")
@@ -57,7 +57,7 @@ def search(
     file: File,
     query: Annotated[str, typer.Argument(metavar="QUERY")],
     k: Top = 5,
-    strategy: OneStrategy = Strategy.hybrid,
+    strategy: OneStrategy = StrategyChoice.hybrid,
     server: Annotated[str | None, typer.Option(help="Search only this server.")] = None,
     hints: Hints = None,
     embeddings: EmbeddingModel = None,
@@ -81,7 +81,8 @@ def evaluate(
     ],
     k: Top = 5,
     strategy: Annotated[
-        list[Strategy] | None, typer.Option(help="Repeat for several. The default is all four.")
+        list[StrategyChoice] | None,
+        typer.Option(help="Repeat for several. The default is all four."),
     ] = None,
     min_recall: Annotated[
         float | None,
@@ -99,7 +100,7 @@ def evaluate(
     from .reports import report_evaluation
     from .sources import index_options
 
-    chosen = strategy or (list(Strategy) if min_recall is None else [Strategy.hybrid])
+    chosen = strategy or (list(StrategyChoice) if min_recall is None else [StrategyChoice.hybrid])
     options = index_options(hints, embeddings, path, collection)
     names = [each.value for each in chosen]
     return report_evaluation(file, cases, k, names, min_recall or 0, as_json, options)
@@ -110,7 +111,7 @@ def chat(
     file: File,
     model: Annotated[str, typer.Option(help=_MODEL_HELP)],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run calls without asking.")] = False,
-    strategy: OneStrategy = Strategy.hybrid,
+    strategy: OneStrategy = StrategyChoice.hybrid,
     hints: Hints = None,
     embeddings: EmbeddingModel = None,
     path: StoredIndex = None,
@@ -131,7 +132,7 @@ def login(
     browser: Annotated[bool, typer.Option(help="Open the page, besides printing it.")] = True,
     client_id: Annotated[
         str | None,
-        typer.Option(help="Of a client that you registered. Its secret is MCP_CLIENT_SECRET."),
+        typer.Option(help="The id of your own OAuth client. Its secret is MCP_CLIENT_SECRET."),
     ] = None,
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="For http://127.0.0.1:PORT/callback. 0 is any.")
@@ -180,7 +181,7 @@ def _run(arguments: list[str]) -> int:
         note(f"error: {error}")
         return Exit.BAD_INPUT
     except Exception as error:
-        # Typer's usage errors. Their class has moved between its releases.
+        # We know Typer's usage errors by this method, since their class moves between releases.
         if not hasattr(error, "format_message"):
             raise
         note(f"error: {error.format_message()} See --help.")

@@ -11,11 +11,11 @@ from langgraph.types import Command
 from ..agent.graph import create_search_agent
 from ..agent.tool_search import ToolSearch
 from ..index.tool_index import ToolIndex
-from .asking import answer_to, ask
 from .models import load_model, without_keys
 from .output import Exit, note, say
 from .sources import opened
 from .transcript import Agent, show_run
+from .user_input import answer_to, ask
 
 _MAX_STEPS = 50
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..errors import ConfigError
-from ..mcp.auth.oauth.login import sign_in
-from ..mcp.auth.oauth.stored import takes_sign_in, with_stored_tokens
-from ..mcp.auth.oauth.tokens import TokenStore
+from ..mcp.auth.oauth.sign_in import sign_in
+from ..mcp.auth.oauth.stored_credentials import takes_sign_in, with_stored_tokens
+from ..mcp.auth.oauth.token_store import TokenStore
 from ..mcp.config import Connection, read_config
 from ..mcp.config.oauth import OAUTH, OAuthSettings
 from ..mcp.faults import ServerError

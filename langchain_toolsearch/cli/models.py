@@ -1,4 +1,4 @@
-"""`--model provider:name` as a chat model, and `--embeddings` likewise."""
+"""Loading the models that `--model` and `--embeddings` name as `provider:name`."""
 
 import os
 from importlib import import_module
@@ -9,7 +9,7 @@ from langchain_core.language_models import BaseChatModel
 
 from ..mcp.auth.redaction import Secrets
 
-# The provider names of LangChain's `init_chat_model`, which itself would need the extra.
+# These are the provider names of `init_chat_model`, which needs the optional `langchain` package.
 _PROVIDERS = {
     "anthropic": ("langchain_anthropic", "ChatAnthropic"),
     "azure_openai": ("langchain_openai", "AzureChatOpenAI"),

@@ -19,7 +19,7 @@ class Exit(IntEnum):
 
 
 def say(text: str = "", *, label: str = "", style: str = "bold") -> None:
-    """Print lines of text, each indented under a label so that none can pass for ours."""
+    """Print text under a label. Its lines are indented, so that none can imitate a label."""
     from rich.console import Console
     from rich.text import Text
 
@@ -58,7 +58,7 @@ def _encodable(text: str) -> str:
 
 
 class NoteHandler(logging.Handler):
-    """Shows what was left out or unused. The commands report clashes and failures themselves."""
+    """Prints warnings about skipped tools and unused hints. Commands report the rest themselves."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name.startswith(

@@ -92,7 +92,7 @@ def report_evaluation(
 ) -> int:
     cases = read_cases(cases_file)
     with opened(file) as source:
-        # The cheapest index first, so that a wrong label is reported before any embedding.
+        # We try the cheapest index first, so that a wrong label is reported before any embedding.
         evaluate(ToolIndex(source.tools, strategy="keyword"), cases, k=k)
         results = {
             name: evaluate(ToolIndex(source.tools, strategy=name, **options), cases, k=k)

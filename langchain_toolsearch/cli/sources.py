@@ -1,4 +1,4 @@
-"""FILE as tools, whether it names MCP servers or holds definitions."""
+"""Getting tools from the FILE argument, which names MCP servers or holds definitions."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from ..files.definitions import tools_from
 from ..files.hints import read_hints
 from ..files.reading import read_values
 from ..index.tool_index import ToolIndex
-from ..mcp.auth.oauth.stored import with_stored_tokens
+from ..mcp.auth.oauth.stored_credentials import with_stored_tokens
 from ..mcp.config import connections_from, is_config
 from ..mcp_servers import MCPServers
 from .models import load_embeddings
@@ -30,7 +30,7 @@ class Source(NamedTuple):
 def index_options(
     hints: Path | None, embeddings: str | None, path: Path | None, collection: str
 ) -> dict[str, Any]:
-    """For `ToolIndex`."""
+    """Turn command-line options into keyword arguments for `ToolIndex`."""
     return {
         "hints": read_hints(hints) if hints else None,
         "embeddings": load_embeddings(embeddings) if embeddings else None,
@@ -41,7 +41,7 @@ def index_options(
 
 @contextmanager
 def opened(file: Path, index: ToolIndex | None = None) -> Iterator[Source]:
-    """The file's tools, which `index` also gets. Servers run until the block ends."""
+    """Yield the file's tools, and add them to `index`. Its servers run until the block ends."""
     values = read_values(file)
     if not is_config(values, file):
         tools = tools_from(values, file)

@@ -24,7 +24,7 @@ def show_run(
     config: RunnableConfig,
     before_request: Callable[[dict[str, Any]], None] | None = None,
 ) -> list[Interrupt]:
-    """Run until the agent answers or pauses. Returns what it waits for."""
+    """Run until the agent answers or pauses. Returns the interrupts that it waits on."""
     waiting: dict[str, Interrupt] = {}
     for mode, chunk in agent.stream(start, config, stream_mode=["values", "updates"]):
         data: Any = chunk

@@ -34,7 +34,7 @@ def _json_rows(text: str, path: object) -> Iterator[tuple[str, Any, Any]]:
 
 
 def _csv_rows(text: str, path: object) -> Iterator[tuple[str, Any, Any]]:
-    """The delimiter is the one that yields a header row. Rows above that are a title."""
+    """Read with the delimiter that yields a header row, and skip any title rows above it."""
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = ([cell.strip() for cell in row] for row in reader)

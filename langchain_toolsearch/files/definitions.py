@@ -56,7 +56,7 @@ def tools_from(values: list[Any], path: object) -> list[BaseTool]:
 def _entries(values: list[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, dict) and "name" not in value:
-            # A saved `tools/list` answer, with or without its JSON-RPC envelope.
+            # This may be a saved `tools/list` answer, with or without its JSON-RPC envelope.
             inner = value.get("result", value)
             value = inner.get("tools", value) if isinstance(inner, dict) else value
         yield from value if isinstance(value, list) else [value]

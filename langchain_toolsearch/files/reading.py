@@ -1,4 +1,4 @@
-"""Input files, as people and their editors save them."""
+"""Reading JSON, JSON Lines and TOML files, in the encodings and dialects that editors save."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
 
 
 def read_values(path: str | os.PathLike[str]) -> list[Any]:
-    """Every top-level value of a JSON or JSON Lines file, or the one table of a `.toml` file."""
+    """Return each top-level value of a JSON or JSON Lines file, or the table of a TOML file."""
     text = read_text(path)
     if Path(path).suffix.lower() != ".toml":
         return parse_json(text, path)
@@ -30,7 +30,7 @@ def read_values(path: str | os.PathLike[str]) -> list[Any]:
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` for every line end."""
+    """Return the text of a UTF-8, UTF-16 or UTF-32 file, with `\\n` for every line end."""
     try:
         with Path(path).expanduser().open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -48,9 +48,9 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def parse_json(text: str, path: object) -> list[Any]:
-    """Every top-level value of JSON or JSON Lines, which may have comments and trailing commas.
+    """Return each top-level value of JSON or JSON Lines. Comments and trailing commas may occur.
 
-    This is not JSON5, which would read the path "C:\\Users" as "C:Users" without a word.
+    This is not JSON5, which would read the path "C:\\Users" as "C:Users" with no warning.
     """
 
     def blank(match: re.Match[str]) -> str:

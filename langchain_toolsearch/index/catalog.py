@@ -23,7 +23,7 @@ _Groups = dict[str, dict[Document, None]]
 _TOPIC_CANDIDATES = 40
 
 
-class Change(NamedTuple):
+class CatalogChange(NamedTuple):
     """A planned change. A replaced tool is in both lists, and `done` runs once it is applied."""
 
     added: list[Document]

@@ -18,7 +18,7 @@ from ..forks import NO_FORK, new_lock
 from ..tools.origins import origin
 from ..tools.resolver import NameResolver
 from ..waiting import is_on_a_loop
-from .catalog import Allow, Catalog, Change, Scope
+from .catalog import Allow, Catalog, CatalogChange, Scope
 from .documents import Document, ToolLike, distinct_tools, document_of
 from .locks import ReadWriteLock, StaleRead, Unlocked, uninterrupted
 from .lookup import Lookup, tie_break
@@ -86,10 +86,10 @@ class IndexCore:
     def update(self, tools: Iterable[BaseTool], names_to_remove: list[str]) -> None:
         added = [self._document(tool) for tool in tools]
 
-        def plan() -> Change:
+        def plan() -> CatalogChange:
             named = (document for name in names_to_remove for document in self.catalog.find(name))
             replaced = (self.catalog.by_name.get(document.name) for document in added)
-            return Change(added, list(dict.fromkeys([*named, *filter(None, replaced)])))
+            return CatalogChange(added, list(dict.fromkeys([*named, *filter(None, replaced)])))
 
         self._change(plan)
 
@@ -250,7 +250,7 @@ class IndexCore:
             if unused := [key for key in self._hints if not (find(key) or namesakes(key))]:
                 logger.warning("There are hints for %s, but no such tool. Check the names.", unused)
 
-    def _change(self, plan: Callable[[], Change]) -> None:
+    def _change(self, plan: Callable[[], CatalogChange]) -> None:
         """Plan a change, embed its tools with no lock held, and plan again if the index changed."""
         embedded: dict[str, Vectors] = {}
         planned_at = None
@@ -266,7 +266,7 @@ class IndexCore:
         if vectors:
             vectors.tidy(self._changing)
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: CatalogChange) -> None:
         added, removed, done = change
 
         def swap() -> None:

@@ -1,4 +1,4 @@
-"""A tool as text to index."""
+"""`Document`: the texts of a tool that are indexed."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -49,13 +49,13 @@ class Document:
     rivals: tuple[str, ...] = ()
     """Servers that would have had this name for a tool of theirs, had they listed in time."""
     is_personal: bool = False
-    """Whether only the users whose server lists it have it. Several may then have one name."""
+    """True if a server lists this tool per user. Several documents may then share its name."""
     slot: int = -1
     """A small number that no other document of the index has, for indexing arrays."""
     _binding: Binding | None = None
 
     def bound_as(self, name: str) -> Binding:
-        """The last binding is kept, so that a graph step need not work it out again."""
+        """Return the tool as bound under this name. The last result is cached for the next step."""
         binding = self._binding
         if binding is None or binding.name != name:
             binding = self._binding = Binding(name, self.tool)
@@ -63,7 +63,7 @@ class Document:
 
     @property
     def text(self) -> str:
-        """What is embedded. Hints are embedded one by one."""
+        """The text that is embedded. It leaves out hints, which are embedded separately."""
         parameters = " ".join(
             f"{spaced(each.name)} {each.description[:_EMBEDDED_PARAMETER]}"
             for each in self.parameters
@@ -86,7 +86,7 @@ def as_tool(tool: ToolLike) -> BaseTool:
 
 
 def same_tool(first: BaseTool, second: BaseTool) -> bool:
-    """Whether these are one tool, or wrappers that were made from one function."""
+    """Return True if these are one tool, or wrappers that were made from one function."""
     return first is second or (
         any(_functions(first))
         and _functions(first) == _functions(second)
@@ -95,9 +95,9 @@ def same_tool(first: BaseTool, second: BaseTool) -> bool:
 
 
 def may_be_same_tool(indexed: BaseTool, other: BaseTool) -> bool:
-    """Whether `other` is `indexed` as it reached an agent by another way, as far as one can tell.
+    """Return True if `other`, which an agent was given directly, seems to be the indexed tool.
 
-    A tool that was given to `set_server` does not know its server.
+    The original of a tool in `set_server` has no server, so we compare its code or description.
     """
     if origin(other).server or not origin(indexed).server:
         return origin(indexed) == origin(other)
@@ -109,7 +109,7 @@ def may_be_same_tool(indexed: BaseTool, other: BaseTool) -> bool:
 def distinct_tools(
     tools: Iterable[ToolLike], name_of: Callable[[BaseTool], str]
 ) -> dict[str, BaseTool]:
-    """By name. A tool may be given twice, but two tools may not share a name."""
+    """Return the tools by name. A tool may be given twice, but two may not share a name."""
     distinct: dict[str, BaseTool] = {}
     for tool in map(as_tool, [tools] if isinstance(tools, BaseTool) or callable(tools) else tools):
         first = distinct.setdefault(name_of(tool), tool)
@@ -148,7 +148,7 @@ def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
 
 
 def _schema_of(tool: BaseTool) -> dict[str, Any]:
-    """Enums and nested models are behind references, which `args` leaves dangling."""
+    """Return the schema with its references resolved, which `tool.args` leaves dangling."""
     properties = tool.args
     model = tool.tool_call_schema if "'$ref'" in repr(properties) else None
     if not isinstance(model, type):
@@ -172,7 +172,7 @@ def _checked_hints(tool: BaseTool, hints: object) -> tuple[str, ...]:
 
 
 def _parameters(schema: Mapping[str, Any]) -> Iterator[Parameter]:
-    """Top-level parameters first, then those nested in them."""
+    """Yield the top-level parameters, and then the nested ones."""
     queue = deque([schema])
     while queue:
         for name, value in queue.popleft().get("properties", {}).items():

@@ -1,4 +1,4 @@
-"""The language of a catalog, and the script of a text."""
+"""Detecting the language of a catalog, and the script of a text."""
 
 import unicodedata
 from collections import Counter
@@ -8,22 +8,22 @@ from typing import NamedTuple
 from .words import ACTIONS, STOP_WORDS
 
 _SAMPLES, _START = 100, 200
-# A character of these says as much as about three letters.
+# One character of these scripts says as much as about three Latin letters.
 _DENSE = ("CJK", "HANGUL")
 _KANA = ("HIRAGANA", "KATAKANA")
 _ONE_LANGUAGE = {"CJK": "Chinese", "HANGUL": "Korean", "THAI": "Thai", "GREEK": "Greek"}
-# Without those that are also common in other languages.
+# We leave out the English words that are also common in other languages.
 _ENGLISH = (STOP_WORDS | ACTIONS) - {*"a i s t d m me do so as am is was will also her".split()}  # noqa: SIM905
 
 
 class Language(NamedTuple):
     script: str | None
     name: str | None
-    """None if it cannot be told."""
+    """The language's English name, or None if it is unknown."""
 
 
 def script_of(text: str) -> str | None:
-    """As Unicode names it, with kana as CJK. None if there are no letters."""
+    """Return Unicode's name for the text's main script, or None. Kana counts as CJK."""
     counts: Counter[str] = Counter()
     for letter, count in Counter(unicodedata.normalize("NFKC", text)).items():
         if letter.isalpha():

@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 from ..forks import new_lock
 from ..tools.origins import Origin, with_origin
 from ..tools.resolver import NameResolver
-from .catalog import Catalog, Change
+from .catalog import Catalog, CatalogChange
 from .documents import Document
 
 
@@ -96,7 +96,7 @@ class ServerTools:
         self,
         listings: Mapping[Registration, Mapping[str, BaseTool]],
         document: Callable[[BaseTool], Document],
-    ) -> Change:
+    ) -> CatalogChange:
         """Replace these servers' tools, drop closed servers, and mark tools that now clash."""
         listings = {source: tools for source, tools in listings.items() if not source.is_closed}
         held = {each: self._held_by(each) for each in dict.fromkeys([*self._listed, *listings])}
@@ -127,7 +127,7 @@ class ServerTools:
                 source.copies, source.number = copies.get(source, {}), numbers.get(source)
             self._listed = list(copies)
 
-        return Change(added, [by_name[name] for name in removed], done)
+        return CatalogChange(added, [by_name[name] for name in removed], done)
 
     def name_personal(
         self, listings: Mapping[Registration, Collection[str]]

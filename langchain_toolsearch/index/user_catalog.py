@@ -12,7 +12,7 @@ import numpy as np
 from langchain_core.tools import BaseTool
 
 from ..tools.origins import Origin, with_origin
-from .catalog import Catalog, Change
+from .catalog import Catalog, CatalogChange
 from .documents import Document
 from .language import Language, language_of
 from .lookup import TOPIC_SAMPLES, Lookup, Mask, Topics, spellings
@@ -90,7 +90,7 @@ class PersonalTools:
         listings: Definitions,
         document: Callable[[BaseTool], Document],
         made: dict[Registration, UserDocuments],
-    ) -> Change:
+    ) -> CatalogChange:
         """Add new definitions and drop unused ones. Applying the change fills `made`."""
         new: dict[tuple[Registration, Hashable], Document] = {}
         indexed = {source: UserDocuments(source, {}) for source in listings}
@@ -115,7 +115,7 @@ class PersonalTools:
             self._indexed.update(indexed.values())
             made.update(indexed)
 
-        return Change(list(new.values()), [self._versions[key] for key in leaving], done)
+        return CatalogChange(list(new.values()), [self._versions[key] for key in leaving], done)
 
     def origin_of(self, name: str) -> Origin | None:
         """Return the origin of any user's tool with this name or `server/original_name`."""

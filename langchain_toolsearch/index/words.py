@@ -1,4 +1,4 @@
-"""Text as words, search terms and clauses."""
+"""Splitting text into words, search terms and clauses."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ ACTIONS = frozenset(
     {"add", "check", "create", "delete", "fetch", "find", "get", "list", "query", "read"}
     | {"remove", "retrieve", "run", "search", "send", "set", "tool", "update", "write"}
 )
-# Greetings, thanks and their padding. Beside any other word they count as usual.
+# A sentence with only these words is a greeting or thanks, and asks for nothing.
 _SMALL_TALK = frozenset(
     """
     hi hiya hello hey howdy greetings good morning afternoon evening night day today bye goodbye
@@ -50,14 +50,14 @@ _stemmer_lock = new_lock()
 
 
 def stems(text: str) -> list[str]:
-    """The stems of the words that carry meaning, in order."""
+    """Return the stems of the words that carry meaning, in order."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     return [stem for word in _WORD.findall(text) for stem in _stems_of(word)]
 
 
 def pairs(words: list[str]) -> list[str]:
-    """Neighbours written as one word, so that `web site` also meets `website`."""
+    """Join each two neighbouring words, so that `web site` also matches `website`."""
     return _stemmed([first + second for first, second in pairwise(words)])
 
 
@@ -67,7 +67,7 @@ def without_stop_words(text: str) -> str:
 
 
 def without_small_talk(text: str) -> str:
-    """The sentences that ask for something."""
+    """Return only the sentences that ask for something."""
 
     def asks(sentence: str) -> bool:
         words = _WORD.findall(sentence.casefold())
@@ -77,7 +77,7 @@ def without_small_talk(text: str) -> str:
 
 
 def clauses(query: str) -> list[str]:
-    """The parts of a request that asks for several things, or nothing if it has one part."""
+    """Split a request that asks for several things. A request of one part gives an empty list."""
     parts = [part for part in _CLAUSE_END.split(query) if len(stems(part)) > 1]
     if len(parts) < 2:
         return []

@@ -1,1 +1,1 @@
-"""MCP servers, and names for their tools."""
+"""Connecting to MCP servers, and offering their tools as LangChain tools."""

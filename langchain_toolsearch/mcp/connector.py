@@ -1,4 +1,4 @@
-"""Opening sessions with one server, in whichever way turns out to work."""
+"""Opening sessions with one server, with fallbacks to an older handshake or transport."""
 
 import asyncio
 import time
@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from . import sdk
 from .auth.redaction import Secrets
+from .callbacks import Callbacks
 from .config import SSE_FALLBACK, Connection
 from .faults import Fault
-from .hooks import Callbacks
 from .transport.session import Session
 
 LONGEST_START = 900.0
@@ -34,14 +34,14 @@ class Connector:
     ) -> None:
         self.connection, self.secrets = connection, Secrets(connection)
         self.session: Session | None = None
-        """The session that serves listings and ordinary calls. It may be starting or over."""
+        """The session for listings and ordinary calls. It may still be starting, or have ended."""
         self._name, self._callbacks, self._on_list_changed = name, callbacks, on_list_changed
-        self._probe = sdk.Client.probes
+        self._probe = sdk.MCPClient.probes
         self._is_first_start = True
         self._others: dict[Session, asyncio.Task[None] | None] = {}
 
     async def connect(self, timeout: float) -> Session:
-        """Return an open session, or raise `Fault`. A start that is slow goes on meanwhile."""
+        """Return an open session, or raise `Fault`. A slow start goes on in the background."""
         try:
             return await self._started(timeout)
         except Fault as fault:
@@ -96,7 +96,7 @@ class Connector:
         return bool(session and session.retired.done() and not session.wire.has_answered)
 
     def _may_have_died_of_the_probe(self) -> bool:
-        """Some old servers exit on a request that they do not know, such as SDK 2's first."""
+        """True if a subprocess may have exited on SDK 2's first request, as some old servers do."""
         is_subprocess = self.connection["transport"] == "stdio"
         return is_subprocess and self._probe and self._is_first_start and self._ended_without_answer
 

@@ -1,4 +1,4 @@
-"""The HTTP rules that sessions and sign-in share: proxies, redirects and reading a refusal."""
+"""The HTTP rules that sessions and sign-in share: proxies, redirects and error bodies."""
 
 import asyncio
 import ipaddress
@@ -17,7 +17,7 @@ from .sdk import httpx
 Send = Callable[[Any], Awaitable[Any]]
 
 _MAX_REDIRECTS = 10
-# These say that the resource has moved, so the request did not run. After 302 or 303 it may have.
+# After these statuses the request has not run. After 302 or 303 it may have.
 _MOVED = (301, 307, 308)
 _MAX_BODY = 2**20
 _BODY_TIMEOUT = 5.0
@@ -119,7 +119,7 @@ def _within_origin(url: Any, target: Any) -> Any:
     is_same_site = url.host == target.host and url.port is None and target.port is None
     if origin_of(url) != origin_of(target) and not is_same_site:
         return None
-    # Behind a proxy that ends TLS, a server writes http:// for itself. We never step down to it.
+    # Behind a proxy that ends TLS, a server writes http:// for itself. We keep to https.
     scheme = "https" if "https" in (url.scheme, target.scheme) else "http"
     return target.copy_with(scheme=scheme, userinfo=url.userinfo)
 

@@ -82,5 +82,5 @@ class IndexSync:
         self._index.set_listings(listings)
 
     def withdraw(self) -> None:
-        """Take out the tools of detached servers."""
+        """Remove the tools of detached servers from the index."""
         self._index.set_listings({})

@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from . import outcomes, sdk
+from . import error_results, sdk
 from .auth.signing import with_headers
 from .config import HTTP_TRANSPORTS
-from .elicitation.attribution import Call
-from .elicitation.questions import Questions
+from .elicitation.attribution import ServerCall
+from .elicitation.interrupts import InputRequired
 from .faults import Fault, Refusal, SessionExpired
 from .supervisor import Server
 from .transport.session import Session
@@ -20,11 +20,11 @@ _NOTICE_GRACE = 0.02
 # A call to a server that is down tries it at once, unless it was tried this recently.
 _RETRY_GAP = 5.0
 
-Send = Callable[[Call], Awaitable[Any]]
+Send = Callable[[ServerCall], Awaitable[Any]]
 
 
-async def call_tool(server: Server, call: Call) -> Any:
-    """Return the server's result, its `Questions`, or an error result of our own."""
+async def call_tool(server: Server, call: ServerCall) -> Any:
+    """Return the server's result, its `InputRequired`, or an error result of our own."""
     await server.renew_listing()
     transport = server.connection["transport"]
     wanted = server.listings_wanted
@@ -41,7 +41,7 @@ async def call_tool(server: Server, call: Call) -> Any:
     return result
 
 
-async def _call(server: Server, call: Call) -> Any:
+async def _call(server: Server, call: ServerCall) -> Any:
     if _is_worth_connecting(server, call):
         await server.refresh()
     for is_last in (False, True):
@@ -53,22 +53,22 @@ async def _call(server: Server, call: Call) -> Any:
                 break
             if not is_last and not (server.session and server.session.is_open):
                 await server.refresh()
-    return outcomes.not_sent(call, server.name, "its session expired")
+    return error_results.not_sent(call, server.name, "its session expired")
 
 
-def _is_worth_connecting(server: Server, call: Call) -> bool:
+def _is_worth_connecting(server: Server, call: ServerCall) -> bool:
     """True if there is no open session, and the call should wait for an attempt to open one."""
     session, error = server.session, server.error
     if session and session.is_open:
         return False
     if session and (session.has_expired or not session.retired.done()):
         return True
-    # The person may just have signed in, or have answered a question that would be lost.
+    # The person may just have signed in, or have answered an elicitation that would be lost.
     is_urgent = error and (error.needs_sign_in or call.answers)
     return bool(is_urgent or (error and time.monotonic() - server.last_attempt > _RETRY_GAP))
 
 
-async def _call_with_own_headers(server: Server, call: Call) -> Any:
+async def _call_with_own_headers(server: Server, call: ServerCall) -> Any:
     """Call on an extra session, since a session's headers are fixed when it opens."""
     session = server.connector.side_session(with_headers(server.connection, call.headers or {}))
     try:
@@ -77,19 +77,21 @@ async def _call_with_own_headers(server: Server, call: Call) -> Any:
                 session.end(f"start timed out after {server.timeouts.start:g} s")
         return await _call_on(server, session, call)
     except SessionExpired as fault:
-        return outcomes.not_sent(call, server.name, str(fault))
+        return error_results.not_sent(call, server.name, str(fault))
     finally:
         server.connector.release(session)
 
 
-async def _call_on(server: Server, session: Session | None, call: Call) -> Any:
+async def _call_on(server: Server, session: Session | None, call: ServerCall) -> Any:
     name, timeout = server.name, server.timeouts.call
     if session is None or not session.is_open:
         if server.error and server.error.needs_sign_in:
-            return outcomes.sign_in_needed(call, name, str(server.error))
+            return error_results.sign_in_needed(call, name, str(server.error))
         if session and session.retired.done():
-            return outcomes.not_sent(call, name, session.secrets.describe(session.retired.result()))
-        return outcomes.not_sent(call, name, str(server.error))
+            return error_results.not_sent(
+                call, name, session.secrets.describe(session.retired.result())
+            )
+        return error_results.not_sent(call, name, str(server.error))
     listed = (server.tools or {}).get(call.tool)
     progress, is_shared = server.callbacks.progress(call.caller), session is server.session
     try:
@@ -97,32 +99,32 @@ async def _call_on(server: Server, session: Session | None, call: Call) -> Any:
     except SessionExpired:
         raise
     except TimeoutError:
-        return outcomes.unsure(call, name, f"timed out after {timeout:g} s")
+        return error_results.unsure(call, name, f"timed out after {timeout:g} s")
     except Fault as fault:
         if is_shared and fault.status in (400, 404):
             # This may be about the call or about the session. A listing shows which.
             await server.refresh()
         return _failed(server, session, call, fault)
     except Refusal as refusal:
-        return outcomes.refused(call, name, session.secrets.describe(refusal))
+        return error_results.refused(call, name, session.secrets.describe(refusal))
     except (ValueError, RuntimeError):
-        return outcomes.unsure(call, name, "did not give a valid tool result")
-    if not isinstance(result, Questions) and sdk.is_error(result):
+        return error_results.unsure(call, name, "did not give a valid tool result")
+    if not isinstance(result, InputRequired) and sdk.is_error(result):
         wire = result.model_dump(mode="json", by_alias=True, exclude_none=True)
         return type(result).model_validate(session.secrets.hide_in(wire))
     return result
 
 
-def _failed(server: Server, session: Session, call: Call, fault: Fault) -> Any:
+def _failed(server: Server, session: Session, call: ServerCall, fault: Fault) -> Any:
     cause = session.secrets.describe(fault)
     if fault.maybe_run:
         what = "failed" if fault.status else "was lost"
-        return outcomes.unsure(call, server.name, f"{what} during the call ({cause})")
+        return error_results.unsure(call, server.name, f"{what} during the call ({cause})")
     if not fault.status:
-        return outcomes.not_sent(call, server.name, cause)
+        return error_results.not_sent(call, server.name, cause)
     if session.has_expired and fault.status in (400, 404):
-        # Only a 404 for a session that is gone is the protocol's word that nothing ran.
+        # The protocol guarantees that nothing ran only for a 404 from an expired session.
         if fault.status == session.retired.result().status == 404:
             raise SessionExpired
         cause += ". The server had lost our session, so the next call gets a new one"
-    return outcomes.refused(call, server.name, cause)
+    return error_results.refused(call, server.name, cause)

@@ -1,4 +1,4 @@
-"""Reading a server's tools, so that one bad tool never costs the others."""
+"""Reading a server's tool list. A malformed tool is left out, and the others are kept."""
 
 import asyncio
 import json
@@ -40,7 +40,7 @@ class ListedTool(BaseModel):
     meta: dict[str, Any] | None = Field(None, alias="_meta")
 
 
-class _Page(BaseModel):
+class _ToolsPage(BaseModel):
     tools: list[Any]
     cursor: str | None = Field(None, alias="nextCursor")
     ttl: Any = Field(None, alias="ttlMs")
@@ -74,10 +74,10 @@ async def list_tools(
     except (Refusal, ValidationError, Fault) as error:
         status = error.status if isinstance(error, Fault) else None
         if has_worked and status in (400, 404):
-            # The same request was fine before, so the server no longer knows the session.
+            # The same request worked before, so the server no longer knows the session.
             session.retire(expired := SessionExpired(status=status))
             raise expired from None
-        # Some servers have tools without saying so, which is why all are asked.
+        # We ask every server, since some have tools without declaring that capability.
         is_passing = isinstance(error, Fault) and status not in (400, 404)
         if is_passing or session.ready.result().has_tools:
             raise
@@ -85,8 +85,8 @@ async def list_tools(
     return await asyncio.to_thread(_checked, pages, connection, session)
 
 
-async def _read_pages(session: Session) -> list[_Page]:
-    pages: list[_Page] = []
+async def _read_pages(session: Session) -> list[_ToolsPage]:
+    pages: list[_ToolsPage] = []
     entries: list[Any] = []
     followed: set[str] = set()
     cursor: str | None = None
@@ -94,7 +94,7 @@ async def _read_pages(session: Session) -> list[_Page]:
         # Cursors are opaque, so "" may lead to a page. Other servers mean "no more" by it, and
         # answer it with an error, with nothing, or with the first page again.
         try:
-            page = _Page.model_validate(await session.list_page(cursor))
+            page = _ToolsPage.model_validate(await session.list_page(cursor))
         except Refusal:
             if cursor == "":
                 return pages
@@ -114,7 +114,7 @@ async def _read_pages(session: Session) -> list[_Page]:
     raise Fault(f"its tool list has more than the limit of {MAX_PAGES:,} pages")
 
 
-def _checked(pages: list[_Page], connection: Connection, session: Session) -> Listing:
+def _checked(pages: list[_ToolsPage], connection: Connection, session: Session) -> Listing:
     ttls = [min(page.ttl, _LONGEST_TTL) for page in pages if type(page.ttl) in (int, float)]
     listing = Listing({}, {}, max(min(ttls, default=math.inf), 0) / 1000)
     included, excluded = connection.get("include_tools"), connection.get("exclude_tools") or ()
@@ -164,7 +164,7 @@ def _check_schema(schema: dict[str, Any]) -> None:
     except RecursionError:
         raise ValueError("its schema is nested too deeply") from None
     if key not in _sound_schemas:
-        # Twice, because the index will: the first pass may add levels and characters.
+        # The index converts it twice too, and the first pass may add levels and characters.
         portable(with_valid_keys(portable(schema))[0])
         if len(_sound_schemas) > MAX_TOOLS:
             _sound_schemas.clear()

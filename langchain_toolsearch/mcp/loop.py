@@ -16,7 +16,8 @@ THREAD_NAME = "langchain-toolsearch-mcp"
 
 _T = TypeVar("_T")
 _POLL = 0.05
-# A sync graph that runs on the loop calls its tools from other threads, so only a stall shows it.
+# A sync graph can block the application's loop while it calls tools from other threads. We notice
+# that only when the loop has not started a callback within this many seconds.
 _STALLED = 2.0
 
 

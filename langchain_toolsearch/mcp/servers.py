@@ -14,11 +14,11 @@ from ..errors import ConfigError
 from ..index.tool_index import ToolIndex, core_of
 from ..tools.resolver import NameResolver
 from .auth.credentials import CredentialsFunction, Headers, UserCredentials, asked_for
-from .auth.oauth.stored import with_stored_tokens
+from .auth.oauth.stored_credentials import with_stored_tokens
 from .auth.signing import with_credentials
+from .callbacks import Callbacks, Interceptor
 from .config import HTTP_TRANSPORTS, Connection, check_connection, read_config
 from .elicitation.pausing import Pausing
-from .hooks import Callbacks, Interceptor
 from .index_sync import IndexSync
 from .invoke import Send, call_tool
 from .listing import ListedTool
@@ -40,7 +40,7 @@ class BaseMCPServers:
         connections: By server name, as `MultiServerMCPClient` takes them. Each may also have
             `include_tools`, `exclude_tools`, `start_timeout` and `call_timeout`.
         index: Gets the tools while the servers are open.
-        resolver: Names the tools. The default is the index's.
+        resolver: Names the tools. The default is the index's resolver.
         callbacks: The adapters' `Callbacks`, or any object with the same attributes.
         tool_interceptors: As the adapters take them. They see each tool's original name.
         start_timeout: Seconds for a server to start.
@@ -51,8 +51,8 @@ class BaseMCPServers:
             and called. None means the shared connections.
         credentials: `credentials(user, server)` gives that user's headers, and may be async.
             None means the shared connection, and `{}` that the user has yet to sign in.
-        max_connections: The most that are open for users at a time.
-        idle_timeout: Seconds after which an unused one is closed, and its listing forgotten.
+        max_connections: The size of the connection pool for users.
+        idle_timeout: Seconds until an unused connection is closed, and its listing forgotten.
     """
 
     # `MCPServers` supplies these, since they need private parts of LangGraph and LangChain.
@@ -106,8 +106,8 @@ class BaseMCPServers:
         listing_age = min(idle_timeout, refresh_interval or idle_timeout)
         self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
         self._names = dict.fromkeys(given)
-        self._reserve_places()
-        # Replaced, never changed in place, since other threads read it.
+        self._register_all()
+        # A change replaces this dict, since other threads read it.
         self._servers: dict[str, Server] = {}
         self._leaving: set[asyncio.Task[None]] = set()
         self._loop: SessionLoop | None = None
@@ -125,13 +125,13 @@ class BaseMCPServers:
 
     @property
     def tools(self) -> list[BaseTool]:
-        """The tools that everyone has. Those of a server that is down stay, and say so."""
+        """The tools that all users share. A failed server's tools stay, and return an error."""
         return self._sync.tools
 
     @property
     def errors(self) -> dict[str, Exception]:
-        """Why each failed server is not working, until a retry succeeds."""
-        of_users = list(accounts.connected.values()) if (accounts := self._pool) else []
+        """The error of each failed server, by name. It is removed when a retry succeeds."""
+        of_users = list(pool.connected.values()) if (pool := self._pool) else []
         errors = {s.name: s.error for s in of_users if s.error and s.error.status not in REFUSALS}
         errors |= {name: server.error for name, server in self._servers.items() if server.error}
         return {**self._refused, **errors}
@@ -140,7 +140,7 @@ class BaseMCPServers:
         """List every server's tools now, and retry those that failed."""
 
         async def refresh_all() -> None:
-            of_users = [accounts.refresh()] if (accounts := self._pool) else []
+            of_users = [pool.refresh()] if (pool := self._pool) else []
             await asyncio.gather(*(each.refresh() for each in self._servers.values()), *of_users)
 
         await self._open_loop().run(refresh_all())
@@ -171,7 +171,7 @@ class BaseMCPServers:
             self._names.pop(name, None)
             if self._refused.pop(name, None):
                 self._sync.registrations.close([name])
-                # Later servers' tools no longer have to make way for its names.
+                # Later servers' descriptions no longer have to allow for a clash with its names.
                 await asyncio.to_thread(self._sync.withdraw)
                 return
             if name not in self._connections:
@@ -184,8 +184,8 @@ class BaseMCPServers:
 
     async def disconnect(self, user: Hashable) -> None:
         """Close a user's connections and forget their listings, as when they sign out."""
-        if accounts := self._pool:
-            await self._open_loop().run(accounts.drop(lambda account: account.user == user))
+        if pool := self._pool:
+            await self._open_loop().run(pool.drop(lambda account: account.user == user))
 
     async def __aenter__(self) -> Self:
         starting = self._open(asyncio.get_running_loop())
@@ -218,19 +218,19 @@ class BaseMCPServers:
         self._loop, self._user_loop, self._closing = SessionLoop(), UserLoop(user_loop), None
         return self._loop.submit(self._start())
 
-    def _reserve_places(self) -> None:
-        """A server whose entry is refused keeps its place, so that no later one takes its names."""
+    def _register_all(self) -> None:
+        """Register even a server whose entry is refused, so that no later one takes its names."""
         for name in self._names:
             (self._users_of(name) or self._sync).registrations.add(name)
 
     async def _start(self) -> None:
         if self._users:
-            accounts = ConnectionPool(self._limits, self._credentials_of, self._launch_for_user)
-            self._users.open = OpenPool(accounts, self._open_loop(), self._user_loop)
-        self._reserve_places()
+            pool = ConnectionPool(self._limits, self._credentials_of, self._launch_for_user)
+            self._users.open = OpenPool(pool, self._open_loop(), self._user_loop)
+        self._register_all()
         servers = [self._launch(name) for name in self._connections if not self._users_of(name)]
         await asyncio.gather(*(server.settled() for server in servers))
-        # Only now, so that names go by the order of the connections and not by who was quickest.
+        # We publish after all have listed, so that names follow the configured order, not speed.
         published = None
         while published != (listings := [server.tools for server in servers]):
             await asyncio.to_thread(self._sync.publish, servers)
@@ -240,9 +240,9 @@ class BaseMCPServers:
     def _close(self) -> Future[None]:
         async def stop() -> None:
             self._started = False
-            if (users := self._users) and (accounts := self._pool):
+            if (users := self._users) and (pool := self._pool):
                 users.open = None
-                await accounts.close()
+                await pool.close()
                 await users.retire(users.servers)
             self._sync.registrations.close(self._refused)
             await self._retire(list(self._servers))
@@ -260,7 +260,7 @@ class BaseMCPServers:
 
     @property
     def _pool(self) -> ConnectionPool | None:
-        return open_.accounts if self._users and (open_ := self._users.open) else None
+        return open_.pool if self._users and (open_ := self._users.open) else None
 
     def _users_of(self, name: str) -> UserTools | None:
         """Return `UserTools` if this server is reached as each user. Only HTTP servers can be."""

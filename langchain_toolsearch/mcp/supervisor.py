@@ -11,25 +11,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from .auth.credentials import KEY, UserCredentials
+from .callbacks import Callbacks
 from .config import Connection
 from .connector import LONGEST_START, Connector
 from .faults import Fault, ServerError, SessionExpired
-from .hooks import Callbacks
 from .listing import ListedTool, list_tools
-from .transport.pace import IDLE_GAP
+from .transport.reconnect import IDLE_GAP
 from .transport.session import Session
 
 logger = logging.getLogger(__name__)
 
 _FIRST_BACKOFF = 0.25
-# A session that lasted this long ends a run of failures.
+# A session that lasts this many seconds resets the backoff.
 _STEADY = 30.0
-# Between listings while notices keep coming. It doubles, so a storm costs a few listings.
+# The pause between listings doubles while notifications keep coming, so a storm costs only a few.
 _MIN_GAP = 0.05
 _MAX_GAP = 2.0
 # A `ttlMs` of 0 is the SDKs' default, so it must not cost a listing for each step of a run.
 _SHORTEST_LIFETIME = 1.0
-# A search or a call waits this long for an expired tool list to be fetched again.
+# A search or a call waits at most this long for an expired tool list to be fetched again.
 _LONGEST_RENEWAL = 3.0
 
 
@@ -59,7 +59,7 @@ class Server:
         self.connector = Connector(name, connection, callbacks, self._want_listing)
         self.timeouts, self.callbacks = timeouts, callbacks
         self.tools: dict[str, ListedTool] | None = None
-        """The last listing. It stays while the server is down."""
+        """The tools of the last listing, which are kept while the server is down."""
         self.instructions: str | None = None
         self.error: ServerError | None = None
         self.is_closed = False
@@ -116,7 +116,7 @@ class Server:
                 self._renewal = None
 
         if self.is_stale and not self._renewal:
-            # If this fails, the retries of any failed listing take over.
+            # If this listing fails, the supervisor retries it like any other.
             self._renewal, self.expires_at = asyncio.create_task(renew()), math.inf
         if self._renewal:
             await asyncio.shield(self._renewal)

@@ -15,15 +15,15 @@ from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
 from ..waiting import start_in_thread
-from .elicitation.attribution import Call, Caller
+from .callbacks import CallRequest, Interceptor, intercepted
+from .content_blocks import content_and_artifact
+from .elicitation.attribution import Caller, ServerCall
 from .elicitation.pausing import Pausing
 from .elicitation.rounds import Rounds
-from .hooks import CallRequest, Interceptor, intercepted
+from .error_results import not_sent
 from .invoke import Send
 from .listing import ListedTool
 from .loop import UserLoop
-from .outcomes import not_sent
-from .results import content_and_artifact
 
 _ANNOTATIONS = ("title", "readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
@@ -48,7 +48,7 @@ def make_tool(
     """
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
-    async def send_once(call: Call) -> Any:
+    async def send_once(call: ServerCall) -> Any:
         try:
             return await send(call)
         except ConnectionError as error:
@@ -70,7 +70,7 @@ def make_tool(
         )
 
         async def handler(request: Any) -> Any:
-            call = Call(request.name, request.args, request.headers, caller)
+            call = ServerCall(request.name, request.args, request.headers, caller)
             return await (rounds.send(call) if caller.can_pause else send_once(call))
 
         request = CallRequest(listed.name, arguments, server, runtime=runtime)

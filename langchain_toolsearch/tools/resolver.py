@@ -1,4 +1,4 @@
-"""`NameResolver`: one name per server and tool, for good."""
+"""`NameResolver`: it gives each server's tool a unique name that never changes."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..errors import StoredDataError
 from ..forks import new_lock
-from ..sharing import when_free, write_atomically
+from ..shared_files import when_free, write_atomically
 from .valid_names import RESERVED, is_valid, make_valid
 
 logger = logging.getLogger(__name__)
@@ -28,16 +28,16 @@ _Taken = Callable[[str, str], bool]
 class _Memo(BaseModel):
     format: int
     names: list[tuple[str, str, str]]
-    """The name, the server and the tool's own name, in the order given."""
+    """Each row has a name, its server and the tool's original name. The oldest comes first."""
     early: dict[str, list[str]] = {}
-    """By server: names that were given away while it had the first choice and had not listed."""
+    """For each server, the names that later servers got because it had not listed in time."""
 
 
 class NameResolver:
     """Gives each server's tool a valid name that no other tool has had. Safe across threads.
 
     Args:
-        style: "alt" keeps a tool's own name, and calls a later twin `alt_1_search`.
+        style: "alt" keeps a tool's own name, and calls a later namesake `alt_1_search`.
             "prefix" puts the server's name before every tool: `github_search`.
         path: A file that keeps the names across restarts. Processes can share it.
     """
@@ -59,7 +59,7 @@ class NameResolver:
         self._read()
 
     def resolve(self, server: str, tool: str) -> str:
-        """The name for this server's tool."""
+        """Return the name for this server's tool."""
         return self._resolve(server, [tool], lambda name, tool: False, (), whole=False)[tool]
 
     def resolve_all(
@@ -69,19 +69,19 @@ class NameResolver:
         taken: _Taken = lambda name, tool: False,
         ahead: Sequence[str] = (),
     ) -> dict[str, str]:
-        """Names for a server's whole listing. They do not depend on the order of `tools`.
+        """Name all of a server's tools. The names do not depend on the order of `tools`.
 
         Args:
             server: The server's name.
             tools: The names that the server gives its tools.
-            taken: `taken(name, tool)`: whether something else, such as a local tool, holds a
+            taken: `taken(name, tool)` is true if something else, such as a local tool, holds a
                 name. The tool then gets a second one, and keeps its claim on the first.
-            ahead: Servers that would have had the first choice, and have yet to list.
+            ahead: The servers that would have chosen names first, but have not listed yet.
         """
         return self._resolve(server, dict.fromkeys(tools), taken, ahead, whole=True)
 
     def rivals(self, name: str, awaited: Sequence[str]) -> tuple[str, ...]:
-        """The servers whose tool might have had this name, had they listed in time."""
+        """Return the servers whose tool might have had this name, had they listed in time."""
         _, tool = self._owners[name]
         return tuple(
             server
@@ -90,7 +90,7 @@ class NameResolver:
         )
 
     def preferred(self, server: str, tool: str) -> str:
-        """The name that a tool gets when nothing clashes with it."""
+        """Return the name that a tool gets when nothing clashes with it."""
         return make_valid(self._wanted(server, tool))
 
     def _wanted(self, server: str, tool: str) -> str:
@@ -120,7 +120,7 @@ class NameResolver:
                     given = {n for n, (_, tool) in new.items() if (rival, tool) not in self._names}
                     early[rival] = early.get(rival, set()) | given
                 early = {rival: names for rival, names in early.items() if names}
-                # Stored first, so that no name is handed out that a restart would forget.
+                # We write the file first, so that a restart forgets no name that was handed out.
                 self._write(self._owners | new, early)
                 self._learn(new, early)
         return resolved | {tool: name for name, (_, tool) in new.items()}
@@ -170,7 +170,7 @@ class NameResolver:
 
     @contextmanager
     def _shared_memo(self) -> Iterator[None]:
-        """Hold the file, and catch up with what other processes put in it."""
+        """Lock the file, and read the names that other processes have added to it."""
         if self._path is None:
             yield
             return

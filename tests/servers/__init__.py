@@ -18,7 +18,7 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from langchain_toolsearch.sharing import when_free
+from langchain_toolsearch.shared_files import when_free
 
 HERE = Path(__file__).parent
 IS_SDK_2 = not version("mcp").startswith("1.")

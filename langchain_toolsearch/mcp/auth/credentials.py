@@ -35,7 +35,7 @@ class Credentials(Protocol):
         """Return new headers in place of rejected ones, or the same if there are no others."""
 
     async def advised(self, fault: Fault) -> Fault:
-        """Return the server's refusal, with the way to sign in if that would cure it."""
+        """Return the server's refusal, with advice on how to sign in if that would help."""
 
 
 class UserCredentials:
@@ -55,7 +55,7 @@ class UserCredentials:
         async with self._asking:
             if self.headers == rejected:
                 answer = await self._ask()
-                # Never none at all, or the connection's own credentials would take over.
+                # We keep the old headers, or the connection's shared credentials would take over.
                 self.headers, self.are_withdrawn = answer or self.headers, not answer
         return self.headers
 
@@ -82,7 +82,7 @@ async def asked_for(
             if inspect.isawaitable(pending := answer):
                 answer = await loop.running(lambda: pending, is_notice=False)()
     except Exception as error:
-        # Its message may hold a token.
+        # We log only the error's type, since its message may hold a token.
         place = traceback.extract_tb(error.__traceback__)[-1]
         logger.warning(
             "credentials= raised %s for MCP server %r (%s, line %s). The user must sign in.",

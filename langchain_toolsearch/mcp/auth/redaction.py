@@ -91,7 +91,7 @@ class Secrets:
         error = innermost(error)
         if not isinstance(error, Fault | Refusal):
             return printable(self.hide(f"{type(error).__name__}: {error}".removesuffix(": ")))
-        # Its URLs stay whole, since a server's reason may name a page to visit.
+        # URLs in the server's reason stay whole, since one may be a page that the user must visit.
         said = _without(_USER_IN_URL.sub("", error.said), self._possible)
         said = said if len(said) <= _MAX_QUOTED else f"{said[:_MAX_QUOTED]}…"
         cause = self.hide(error.cause) if isinstance(error, Fault) else ""

@@ -52,7 +52,7 @@ class Signer:
         self._last: Headers = {}
 
     async def advised(self, fault: Fault) -> Fault:
-        """Return the server's refusal, with the way to sign in if that would cure it."""
+        """Return the server's refusal, with advice on how to sign in if that would help."""
         return await self._credentials.advised(fault) if self._credentials else fault
 
     async def send(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:

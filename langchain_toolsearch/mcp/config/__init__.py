@@ -1,7 +1,7 @@
-"""Connections: checked where they are given in code, and read from editors' files."""
+"""Checking connections that are given in code, and reading them from editors' config files."""
 
 from .connections import HTTP_TRANSPORTS, SSE_FALLBACK, Connection, check_connection
-from .servers import connections_from, is_config, read_config
+from .server_list import connections_from, is_config, read_config
 
 __all__ = [
     "HTTP_TRANSPORTS",

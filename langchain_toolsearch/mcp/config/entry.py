@@ -1,4 +1,4 @@
-"""How to reach one server of a file. Errors name keys and variables, and never quote a value."""
+"""One server's entry in a config file, as a connection. Errors never quote a value from it."""
 
 import io
 import os
@@ -13,8 +13,8 @@ from dotenv import dotenv_values
 from ...errors import ConfigError
 from .commands import find_program, split_command
 from .connections import SSE_FALLBACK
+from .hosts import GEMINI, OTHER, Host
 from .oauth import OAUTH, OAuthSettings, read_oauth
-from .programs import GEMINI, OTHER, Program
 from .values import Table, at, duration, folded, names, table
 from .variables import BARE_VARIABLE, Variables, file_text, with_home
 
@@ -25,7 +25,7 @@ _TRANSPORTS = {
     "sse": "sse",
 }
 URL_KEYS = ("httpUrl", "url", "serverUrl")
-# The file's key, ours, and the file's units in a second. A later row wins.
+# Each row has the file's key, our key, and the file's units per second. A later row wins.
 _TIMEOUTS = (
     ("startup_timeout_ms", "start_timeout", 1000),
     ("startup_timeout_sec", "start_timeout", 1),
@@ -33,16 +33,16 @@ _TIMEOUTS = (
     ("start_timeout", "start_timeout", 1),
     ("call_timeout", "call_timeout", 1),
 )
-# In their arguments, `~` is the home on the other side.
+# In the arguments of these commands, `~` means the remote home, so we do not expand it.
 _REMOTE_SHELLS = ("ssh", "wsl")
 _SCHEMES = ("bearer", "basic", "token")
 
 
 @dataclass
-class Entry:
+class ServerEntry:
     keys: Table
     document: Table
-    program: Program
+    host: Host
     workspace: Path
     variables: Variables
     warn: Callable[[str], None]
@@ -96,7 +96,7 @@ class Entry:
         def is_program(text: str) -> bool:
             return bool(find_program(program(text), env))
 
-        # It is split before variables are filled in, so that a path from one stays one argument.
+        # We split before variables are filled in, so that a path from one stays one argument.
         written = self.keys.get("command") or ""
         words = (
             split_command(written.strip(), is_program) if isinstance(written, str) else [written]
@@ -126,7 +126,7 @@ class Entry:
                 headers[header] = value
         if variable := self._text("bearer_token_env_var"):
             if not (token := os.environ.get(variable)):
-                # People put the token itself here.
+                # Some people put the token itself here, so the error quotes only a variable's name.
                 name = variable if BARE_VARIABLE.fullmatch(f"${variable}") else "that it names"
                 raise ConfigError(
                     f'"bearer_token_env_var": the environment variable {name} is not set. Set it, '
@@ -140,7 +140,7 @@ class Entry:
     def _oauth(self) -> dict[str, Any]:
         """Return the settings for `login`. No call needs them, so an error waits until then."""
         try:
-            settings = read_oauth(self.keys, self.document, self.program, self.variables)
+            settings = read_oauth(self.keys, self.document, self.host, self.variables)
         except ConfigError as error:
             return {OAUTH: error}
         return {} if settings == OAuthSettings() else {OAUTH: settings}
@@ -153,15 +153,15 @@ class Entry:
         }
         if "call_timeout" not in timeouts and (seconds := self._plain_timeout()):
             timeouts["call_timeout"] = seconds
-            if self.program is GEMINI:
+            if self.host is GEMINI:
                 timeouts.setdefault("start_timeout", seconds)
         return timeouts
 
     def _plain_timeout(self) -> float | None:
         if not self.keys.get("timeout"):
             return None
-        value, unit = duration(self.keys["timeout"], "timeout"), self.program.timeout_unit
-        # Nobody means under a second or over an hour, which leaves one reading of most numbers.
+        value, unit = duration(self.keys["timeout"], "timeout"), self.host.timeout_unit
+        # A timeout is rarely under a second or over an hour, which settles most numbers' unit.
         if unit == "s" or (unit is None and value < 1000):
             return value
         if value >= 1000 if unit == "ms" else value > 3600:
@@ -178,9 +178,7 @@ class Entry:
     def _table(self, key: str) -> dict[str, str]:
         given = {k: v for k, v in table(self.keys.get(key), key).items() if v is not None}
         for name, value in given.items():
-            if self.program is OTHER and BARE_VARIABLE.fullmatch(
-                str(value).removeprefix("Bearer ")
-            ):
+            if self.host is OTHER and BARE_VARIABLE.fullmatch(str(value).removeprefix("Bearer ")):
                 self.warn(f'{name} in "{key}" is sent as written. For a variable, write ${{NAME}}')
         return {name: self.variables.expand(value, key) for name, value in given.items()}
 

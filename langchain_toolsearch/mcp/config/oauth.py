@@ -1,9 +1,9 @@
-"""An entry's settings for `login`, in the spellings of the programs that write them."""
+"""An entry's settings for `login`, under the keys that each MCP host uses for them."""
 
 from dataclasses import dataclass, field
 
 from ...errors import ConfigError
-from .programs import CLAUDE_CODE, CODEX, Program
+from .hosts import CLAUDE_CODE, CODEX, Host
 from .values import Table, folded
 from .variables import Variables
 
@@ -42,12 +42,10 @@ class OAuthSettings:
     resource: str = ""
 
 
-def read_oauth(
-    entry: Table, document: Table, program: Program, variables: Variables
-) -> OAuthSettings:
-    # Cursor's block is called `auth`. Other programs use that key for the name of a method.
+def read_oauth(entry: Table, document: Table, host: Host, variables: Variables) -> OAuthSettings:
+    # Cursor's block is called `auth`. Other hosts use that key for the name of a method.
     blocks = [block for key in ("auth", "oauth") if isinstance(block := entry.get(key), dict)]
-    if program is CODEX:
+    if host is CODEX:
         outside = {
             "scopes": entry.get("scopes"),
             "resource": entry.get("oauth_resource"),
@@ -69,14 +67,14 @@ def read_oauth(
     if port := text("callbackPort"):
         if not (port.isdecimal() and len(port) < 6 and int(port) < 2**16):
             raise ConfigError('"callbackPort" must be a port number, from 1 to 65535')
-        host = "127.0.0.1" if program is CODEX else "localhost"
-        texts["redirect_uri"] = texts["redirect_uri"] or f"http://{host}:{port}/callback"
+        address = "127.0.0.1" if host is CODEX else "localhost"
+        texts["redirect_uri"] = texts["redirect_uri"] or f"http://{address}:{port}/callback"
     if texts["client_id"]:
-        texts["redirect_uri"] = texts["redirect_uri"] or program.redirect_uri
+        texts["redirect_uri"] = texts["redirect_uri"] or host.redirect_uri
     scopes = words("scopes") or words("scope")
     return OAuthSettings(
         scopes=scopes,
-        scopes_are_a_limit=bool(scopes) and program is CLAUDE_CODE,
+        scopes_are_a_limit=bool(scopes) and host is CLAUDE_CODE,
         audiences=words("audiences"),
         **texts,
     )

@@ -22,7 +22,7 @@ NO_PROMPT = (
 _ELSEWHERE = 'runs the server on another machine. Connect to it by "url", and remove the key'
 _NO_HELPER = 'is a command that is not run here. Put its result in "headers", and remove the key'
 _UNASKED = (None, "auto", "approve")
-# For each key, the values that ask for nothing, and why any other is refused.
+# Each key has the values that are harmless, and the reason why any other value is refused.
 _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
     "sandboxEnabled": ((None, False, "false"), NO_SANDBOX),
     "sandbox": ((None, False, {}), NO_SANDBOX),
@@ -36,7 +36,7 @@ _UNSUPPORTED: dict[str, tuple[tuple[object, ...], str]] = {
 
 @dataclass
 class ToolLimits:
-    """What all the rules about one server's tools add up to."""
+    """The tools of one server that are included and excluded, after all rules are applied."""
 
     warn: Callable[[str], None]
     included: list[str] | None = None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...errors import ConfigError
 from ...files.reading import read_values
-from .programs import CLAUDE_CODE, GEMINI, Program
+from .hosts import CLAUDE_CODE, GEMINI, Host
 from .restrictions import NO_PROMPT, NO_SANDBOX, ToolLimits
 from .values import Table, at, flag, names, table
 
@@ -17,12 +17,12 @@ _DENIED = (
 )
 
 
-def settings_beside(file: Path, program: Program, workspace: Path) -> list[Table]:
-    """The project's other files, in which the program records what was switched off."""
-    if program is CLAUDE_CODE:
+def settings_beside(file: Path, host: Host, workspace: Path) -> list[Table]:
+    """Read the project's other files, in which the host records what is disabled."""
+    if host is CLAUDE_CODE:
         folder = workspace / ".claude"
         return [_read(folder / name) for name in ("settings.json", "settings.local.json")]
-    if program is GEMINI:
+    if host is GEMINI:
         states = _read(file.with_name("mcp-server-enablement.json"))
         return [{"excludeMCPServers": [n for n in states if at(states[n], "enabled") is False]}]
     return []
@@ -69,7 +69,7 @@ def limit_by_settings(limits: ToolLimits, settings: Table, server: str) -> None:
 
 
 def refuse_sandbox(settings: Table) -> None:
-    """Gemini CLI's sandbox holds the whole program, and so the servers that it starts."""
+    """Raise if Gemini CLI's sandbox is on, since it would also confine the servers."""
     for key in ("tools.sandbox", "sandbox"):
         # VS Code's object of rules applies only to entries with "sandboxEnabled".
         value = at(settings, key)
@@ -78,7 +78,7 @@ def refuse_sandbox(settings: Table) -> None:
 
 
 def _claude_rules(settings: Table, key: str, server: str) -> list[str]:
-    """The tools that rules such as `mcp__server__tool` name, with `*` for all."""
+    """Return the tools that rules such as `mcp__server__tool` name, with `*` for all."""
     spelling, tools = re.sub(r"[^A-Za-z0-9_-]", "_", server), []
     for rule in names(at(settings, key), key):
         match = re.fullmatch(r"mcp__(.+?)(?:__(.+))?", rule)
@@ -90,7 +90,7 @@ def _claude_rules(settings: Table, key: str, server: str) -> list[str]:
 
 
 def _gemini_rules(settings: Table, key: str, server: str) -> list[str]:
-    """These lists hold any tool, under its own name or with its server in front."""
+    """Return the tools in one of Gemini CLI's lists, without this server's prefix."""
     return [
         rule.removeprefix(f"mcp_{server}_").removeprefix(f"{server}__")
         for rule in names(at(settings, key), key)

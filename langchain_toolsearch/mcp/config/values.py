@@ -15,7 +15,7 @@ def folded(spelling: object) -> str:
 
 
 def at(table: Any, path: str) -> Any:
-    """The value under a dotted path, or None."""
+    """Return the value under a dotted path, or None."""
     for key in path.split("."):
         table = table.get(key) if isinstance(table, Mapping) else None
     return table

@@ -1,4 +1,4 @@
-"""`${...}`, `$VAR` and `~` in a file's values."""
+"""Expanding `${...}`, `$VAR` and `~` in a config file's values."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...errors import ConfigError
 from ...files.reading import read_text
-from .programs import Program, root_of
+from .hosts import Host, root_of
 from .values import Table, at
 
 _REFERENCE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}|\$([A-Za-z_]\w*)", re.ASCII)
@@ -26,8 +26,8 @@ def file_text(path: Path, key: str) -> str:
 
 
 class Variables:
-    def __init__(self, program: Program, file: Path, workspace: Path, document: Table) -> None:
-        self._syntax = program.variables
+    def __init__(self, host: Host, file: Path, workspace: Path, document: Table) -> None:
+        self._syntax = host.variables
         self._workspace = workspace
         inputs = document.get("inputs") or at(document, "mcp.inputs")
         self._inputs = {

@@ -8,14 +8,14 @@ from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .questions import Answers
+from .interrupts import InputResponses
 
 LONGEST_TURN = 5.0
 
 
 @dataclass(eq=False)
 class Caller:
-    """The run that made a tool call. It is recorded at the place where the tool is called."""
+    """The run that made a tool call. It is recorded in the context of that call."""
 
     tool: str
     """The tool's name at the server."""
@@ -30,14 +30,14 @@ class Caller:
     context: Context = field(default_factory=copy_context)
 
 
-class Call(NamedTuple):
+class ServerCall(NamedTuple):
     """A tool call as it is sent to the server, after the interceptors have changed it."""
 
     tool: str
     arguments: dict[str, Any]
     headers: dict[str, Any] | None
     caller: Caller
-    answers: Answers | None = None
+    answers: InputResponses | None = None
 
 
 CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
@@ -67,7 +67,7 @@ class Attribution:
         self._since: dict[Caller, float] = {}
         # The server may go on with a call that nobody waits for, until about this time.
         self._abandoned: dict[object, float] = {}
-        self._askers: dict[object, Caller | None] = {}
+        self._callers: dict[object, Caller | None] = {}
         self._left = asyncio.Event()
 
     @asynccontextmanager
@@ -90,20 +90,22 @@ class Attribution:
             self._left.set()
             self._left = asyncio.Event()
 
-    def asked_by(self, question: object, caller: Caller | None) -> None:
+    def asked_by(self, request_id: object, caller: Caller | None) -> None:
         """Record that this elicitation is known to belong to this caller."""
-        self._askers[question] = caller
+        self._callers[request_id] = caller
 
-    def asked(self, question: object) -> None:
+    def asked(self, request_id: object) -> None:
         """Record that an elicitation has arrived, and which run it belongs to if that is sure."""
         runs = {*(each.run for each in self._since), *self._still_abandoned()}
-        self._askers.setdefault(question, next(iter(self._since), None) if len(runs) == 1 else None)
+        self._callers.setdefault(
+            request_id, next(iter(self._since), None) if len(runs) == 1 else None
+        )
 
-    def take_asker(self, question: object) -> Caller | None:
-        return self._askers.pop(question, None)
+    def take_caller(self, request_id: object) -> Caller | None:
+        return self._callers.pop(request_id, None)
 
     def _clear_at(self, caller: Caller) -> float:
-        """The time until which this caller should wait for the calls of other runs."""
+        """Return the time until which this caller should wait for the calls of other runs."""
         others = (since for each, since in self._since.items() if each.run != caller.run)
         return max((since + LONGEST_TURN for since in others), default=0.0)
 

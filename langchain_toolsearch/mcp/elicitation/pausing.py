@@ -13,7 +13,7 @@ class PausedCall(Protocol):
         """True if this call has paused before, so that it must go on and not start again."""
 
     def pause(self, question: Any, **notes: Any) -> None:
-        """Interrupt the run with the question. `notes` are plain data that `resume` returns."""
+        """Interrupt the run with this value. `notes` are plain data that `resume` returns."""
 
     def resume(self) -> tuple[dict[str, Any], Any]:
         """Return the notes of the last pause, and the person's answer to it."""
@@ -27,4 +27,4 @@ class Pausing(NamedTuple):
     open: Callable[
         [Sequence[str], Callable[[Any], Any], bool], AbstractAsyncContextManager[PausedCall]
     ]
-    """Takes a call's keys, a function from a question to its answer's type, and `is_sync`."""
+    """Takes a call's keys, a function from an interrupt to its answer's type, and `is_sync`."""

@@ -41,7 +41,7 @@ def header_problem(schema: dict[str, Any]) -> str | None:
 
 @asynccontextmanager
 async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> AsyncIterator[Any]:
-    """The streams of a transport that has a URL."""
+    """Open an HTTP, SSE or websocket transport, and yield its streams."""
     url = connection["url"]
     if connection["transport"] == "sse":
         async with sse_client(url, httpx_client_factory=client) as streams:
@@ -58,8 +58,8 @@ async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> A
             yield streams[:2]
 
 
-class _Session(ClientSession):  # type: ignore[misc]
-    """The SDK's own reads nothing more while a person is asked, which holds up every call."""
+class _ConcurrentSession(ClientSession):  # type: ignore[misc]
+    """Answers elicitations in their own tasks. The SDK's session would hold up every call."""
 
     async def _received_request(self, responder: Any) -> None:
         answer = super()._received_request
@@ -68,7 +68,7 @@ class _Session(ClientSession):  # type: ignore[misc]
             try:
                 await answer(responder)
             except Exception as error:
-                # As the SDK does. Raised here, it would end the session.
+                # We answer with an error, as the SDK does. Raising would end the session.
                 with suppress(Exception), responder:
                     await responder.respond(
                         types.ErrorData(code=-32603, message=type(error).__name__)
@@ -80,11 +80,13 @@ class _Session(ClientSession):  # type: ignore[misc]
             await answer(responder)
 
 
-class Client:
+class ClientV1:
+    """A client of `mcp` 1, with the same interface as `ClientV2`."""
+
     is_modern = False
-    """Whether it speaks protocol 2026-07-28 with this server."""
+    """True if the client speaks protocol 2026-07-28 with this server."""
     probes = False
-    """Whether opening starts with a request that an old server may not survive."""
+    """True if a session opens with a request that an old server may not survive."""
 
     def __init__(self, session: Any, greeting: Any) -> None:
         self._session = session
@@ -96,7 +98,7 @@ class Client:
     async def open(
         cls, streams: tuple[Any, Any], options: Mapping[str, Any], *, probe: bool
     ) -> AsyncIterator[Self]:
-        async with _Session(*streams, **options) as session:
+        async with _ConcurrentSession(*streams, **options) as session:
             yield cls(session, await session.initialize())
 
     async def list_page(self, cursor: str | None) -> None:
@@ -107,7 +109,7 @@ class Client:
     async def call(self, name: str, arguments: dict[str, Any], progress: Any, *answers: Any) -> Any:
         if answers:
             raise ValueError("Answers to a paused call need mcp 2.")
-        # Not `call_tool`, which lists by itself and raises on a result after the tool has run.
+        # The SDK's `call_tool` would list the tools, and may reject the result after the tool ran.
         parameters = types.CallToolRequestParams(name=name, arguments=arguments)
         request = types.ClientRequest(types.CallToolRequest(params=parameters))
         return await self._session.send_request(

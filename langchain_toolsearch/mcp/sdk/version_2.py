@@ -53,7 +53,7 @@ def header_problem(schema: dict[str, Any]) -> str | None:
 
 @asynccontextmanager
 async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> AsyncIterator[Any]:
-    """The streams of a transport that has a URL."""
+    """Open an HTTP or SSE transport, and yield its streams."""
     url = connection["url"]
     if connection["transport"] == "websocket":
         raise Fault("mcp 2 has no websocket. Use HTTP, or install langchain-toolsearch[adapters]")
@@ -71,9 +71,11 @@ async def remote(connection: Mapping[str, Any], client: Callable[..., Any]) -> A
         yield streams
 
 
-class Client:
+class ClientV2:
+    """A client of `mcp` 2, with the same interface as `ClientV1`."""
+
     probes = True
-    """Whether opening starts with a request that an old server may not survive."""
+    """True if a session opens with a request that an old server may not survive."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -81,7 +83,7 @@ class Client:
         self._tools = client.server_capabilities.tools
         self.has_tools = self._tools is not None
         self.instructions: str | None = client.instructions
-        # Or it would list by itself, and raise on a result after the tool has run.
+        # The SDK's check would list the tools, and may reject the result after the tool ran.
         client.session.validate_tool_result = _accept
 
     @classmethod
@@ -100,7 +102,7 @@ class Client:
 
     async def list_page(self, cursor: str | None) -> None:
         page = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
-        # The wire keeps the page, so one malformed tool costs no other.
+        # `Wire` keeps the raw page, so the other tools survive one that the SDK rejects.
         with suppress(ValidationError):
             await self._client.session.list_tools(params=page)
 
@@ -122,14 +124,14 @@ class Client:
         )
 
     async def cancelled(self, id_: int | str) -> None:
-        """Nothing to do: this SDK tells the server itself."""
+        """Do nothing, since this SDK tells the server of a cancellation itself."""
 
     @property
     def must_subscribe(self) -> bool:
         return self.is_modern and self.has_tools and bool(self._tools.list_changed)
 
     def notices(self) -> Any:
-        """A context that holds a subscription to list changes."""
+        """Return a context manager that subscribes to changes of the tool list."""
         return self._client.listen(tools_list_changed=True)
 
 
@@ -138,5 +140,5 @@ async def _accept(*_: Any) -> None:
 
 
 def _known_to(function: Any, **options: Any) -> dict[str, Any]:
-    """Those of these options that this release of the SDK has."""
+    """Return the options that this release of the SDK's function accepts."""
     return {k: v for k, v in options.items() if k in inspect.signature(function).parameters}

@@ -6,7 +6,7 @@ from ..faults import Fault
 
 MAX_MESSAGE = 128 * 2**20
 
-# An escaped backslash and a whole pair are matched too, so that they are passed over.
+# An escaped backslash and a whole pair are matched too, so that they are left unchanged.
 _SURROGATES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 
 

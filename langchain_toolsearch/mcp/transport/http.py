@@ -17,7 +17,7 @@ from ..sdk import httpx
 from . import framing
 from .framing import LineBuffer, decode_safely, too_large
 from .http_errors import read_error, retry_after
-from .pace import ReconnectPace
+from .reconnect import ReconnectPace
 from .wire import Id, Wire
 
 _ANSWERS = ("application/json", "text/event-stream")
@@ -33,13 +33,13 @@ class HttpGuard:
     """Stands between an SDK's transport and its HTTP client.
 
     An SDK may end the whole session over one bad response, or wait for ever after one. So such a
-    response fails its request on the wire, and the transport is shown an empty one.
+    response fails only its own request, through `Wire`, and the SDK is given an empty response.
 
     Args:
-        connection: Its URL, headers, auth, timeouts and client factory.
+        connection: The server's URL, headers, auth, timeouts and client factory.
         wire: The session's messages.
         retire: Called when further requests need a new session.
-        on_gap: Called when notices may have been missed.
+        on_gap: Called when notifications may have been missed.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class HttpGuard:
     def client(self, **_: Any) -> Any:
         """Build the HTTP client for the SDK's transport, with its `send` method guarded."""
         connection = self._connection
-        # No read timeout, unless one is given: calls have their own, and a stream may be quiet.
+        # By default reads have no timeout, since calls have their own and a stream may be quiet.
         timeout = httpx.Timeout(
             _seconds(connection.get("timeout", 30)),
             read=_seconds(connection.get("sse_read_timeout")),
@@ -82,7 +82,7 @@ class HttpGuard:
             elif request.method == "GET":
                 response = await self._get(request, attempt)
             else:
-                # The end of a session, whose failure is nothing that anyone could act on.
+                # This DELETE ends the session. Nobody could act on its failure, so we ignore it.
                 await (await attempt()).aclose()
                 response = httpx.Response(204, request=request)
             if not options.get("stream"):
@@ -216,10 +216,10 @@ class HttpGuard:
                     yield decode_safely(b"".join(line + b"\n" for line, _ in ended)).encode()
             yield decode_safely(lines.feed(b"\n")[0][0]).encode()
         if id_ is not None and last_event and id_ in self._wire.waiting:
-            # The transport will ask for the rest.
+            # The SDK will resume the stream from this event.
             self._resumable[last_event.decode(errors="replace")] = id_
         elif id_ is not None:
-            # In two steps, so that a long parse cannot use up the time that the answer has.
+            # We wait in two steps, so that a long parse cannot use up the answer's time to arrive.
             later = asyncio.get_running_loop().call_later
             later(_SETTLING, lambda: later(_SETTLING, self._wire.fail, id_, fault))
 

@@ -15,7 +15,7 @@ from typing import Any
 from ..config.commands import find_program
 
 GRACE = 2.0
-"""The seconds that a process gets to end by itself, before each firmer step."""
+"""The seconds that a process gets to end by itself, before each stronger signal."""
 
 
 def batch_command_line(words: Sequence[str]) -> str:

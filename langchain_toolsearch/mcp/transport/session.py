@@ -16,21 +16,21 @@ from ...text import printable
 from .. import sdk
 from ..auth.redaction import Secrets
 from ..config import Connection
-from ..elicitation.attribution import Call
-from ..elicitation.questions import Questions
+from ..elicitation.attribution import ServerCall
+from ..elicitation.interrupts import InputRequired
 from ..faults import Fault, Refusal, SessionExpired, innermost
 from . import stdio
-from .asking import Asker
-from .clocks import TIMEOUTS_BEFORE_RESTART, Deadline
+from .elicitation_handler import ElicitationHandler
 from .http import HttpGuard
-from .pace import ReconnectPace
+from .reconnect import ReconnectPace
+from .timeouts import TIMEOUTS_BEFORE_RESTART, Deadline
 from .wire import EXCHANGE, Exchange, Wire
 
 logger = logging.getLogger(__name__)
 stderr_logger = logging.getLogger("langchain_toolsearch.mcp.stderr")
 
 _CLOSE_TIMEOUT = 8.0
-# For an answer that came just before the end to pass through the client.
+# An answer that came just before the session ended gets this long to pass through the SDK's client.
 _HANDOVER = 2.0
 _SHORTEST_WAIT = 0.05
 _STDERR_GRACE = 0.05
@@ -60,16 +60,18 @@ class Session:
         self._options = connection.get("session_kwargs") or {}
         ask_person = self._options.get("elicitation_callback")
         self.wire = Wire(secrets, on_list_changed, takes_requests=bool(ask_person))
-        self._asker = Asker(name, self.wire, ask_person, is_one_stream=self._is_one_stream)
+        self._elicitations = ElicitationHandler(
+            name, self.wire, ask_person, is_one_stream=self._is_one_stream
+        )
         self._last_stderr = ""
         self._requests: dict[asyncio.Task[Any], Exchange] = {}
         self._background: set[asyncio.Task[Any]] = set()
         self.was_called = False
         self.born = time.monotonic()
         loop = asyncio.get_running_loop()
-        self.ready: asyncio.Future[sdk.Client] = loop.create_future()
+        self.ready: asyncio.Future[sdk.MCPClient] = loop.create_future()
         self.retired: asyncio.Future[Fault] = loop.create_future()
-        """Gets the cause when the session takes no more requests. Those it has may yet finish."""
+        """Gets the cause when the session stops taking requests. Running ones may still finish."""
         self._ended: asyncio.Future[None] = loop.create_future()
         self._task = asyncio.create_task(self._run(probe))
 
@@ -105,15 +107,17 @@ class Session:
         await self._request(lambda client: client.list_page(cursor), exchange)
         return exchange.result
 
-    async def call(self, call: Call, schema: dict[str, Any], progress: Any, timeout: float) -> Any:
-        """Call a tool whose input schema is `schema`, and return its result or its `Questions`.
+    async def call(
+        self, call: ServerCall, schema: dict[str, Any], progress: Any, timeout: float
+    ) -> Any:
+        """Call a tool whose input schema is `schema`, and return its result or its `InputRequired`.
 
         Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result.
         """
         self.was_called = True
         in_turn = self.wire.takes_requests and self._is_one_stream and not self.is_modern
 
-        def send(client: sdk.Client) -> Awaitable[Any]:
+        def send(client: sdk.MCPClient) -> Awaitable[Any]:
             return client.call(call.tool, call.arguments, progress, *call.answers or ())
 
         async with self.wire.callers.calling(call.caller, timeout, in_turn=in_turn):
@@ -125,7 +129,7 @@ class Session:
             except Refusal:
                 if not exchange.is_paused:
                     raise
-                return Questions.of(exchange.result)
+                return InputRequired.of(exchange.result)
             except ValidationError:
                 if exchange.result is None:
                     raise
@@ -136,11 +140,11 @@ class Session:
 
     async def failure(self, *, maybe_run: bool = False) -> Fault:
         """Return the reason why the session ended, with a subprocess's last line of stderr."""
-        # A dying child's last words come through another pipe, a moment later.
+        # A subprocess's last stderr output comes through another pipe, a moment after its exit.
         await asyncio.sleep(_STDERR_GRACE)
         said = f" (its last output: {self._last_stderr[:300]})" if self._last_stderr else ""
         cause = self.retired.result()
-        # A plain `Fault`, since `SessionExpired` would promise that the request did not run.
+        # It is a plain `Fault`, since `SessionExpired` would promise that nothing ran.
         return replace(Fault(**vars(cause)), cause=f"{cause.cause}{said}", maybe_run=maybe_run)
 
     def retire(self, cause: Fault) -> None:
@@ -164,7 +168,7 @@ class Session:
 
     def _end_if_silent(self, sent_at: float) -> None:
         """Count a timeout, and end a subprocess that has stopped answering, so it is restarted."""
-        if self._connection["transport"] == "stdio" and not self._asker.open_questions:
+        if self._connection["transport"] == "stdio" and not self._elicitations.pending:
             self.wire.silence.timed_out(sent_at)
             if self.wire.silence.is_too_long:
                 self.end(
@@ -173,7 +177,9 @@ class Session:
                 # The call then waits for that listing, by which time the failure is in `errors`.
                 self._on_list_changed()
 
-    async def _request(self, send: Callable[[sdk.Client], Awaitable[_T]], exchange: Exchange) -> _T:
+    async def _request(
+        self, send: Callable[[sdk.MCPClient], Awaitable[_T]], exchange: Exchange
+    ) -> _T:
         if self.retired.done():
             raise await self.failure()
         client = self.ready.result()
@@ -234,9 +240,11 @@ class Session:
             self.end("the connection was closed")
 
     async def _run_client(self, probe: bool) -> None:
-        options = {**self._options, "elicitation_callback": self._asker.on_question}
+        options = {**self._options, "elicitation_callback": self._elicitations.on_elicitation}
         try:
-            async with sdk.Client.open((self.wire.incoming, self.wire), options, probe=probe) as it:
+            async with sdk.MCPClient.open(
+                (self.wire.incoming, self.wire), options, probe=probe
+            ) as it:
                 if it.must_subscribe:
                     await self._follow_notices(it)
                 self.ready.set_result(it)
@@ -244,7 +252,7 @@ class Session:
         except Exception as error:
             self.end(self._fault_of(error))
 
-    async def _follow_notices(self, client: sdk.Client) -> None:
+    async def _follow_notices(self, client: sdk.MCPClient) -> None:
         """Subscribe to list changes. It returns once subscribed, so that none is missed."""
         subscribed = asyncio.Event()
 
@@ -257,7 +265,7 @@ class Session:
                         if subscribed.is_set():
                             self._on_list_changed()
                         subscribed.set()
-                        # The wire reports each of them.
+                        # `Wire` has already reported each notification.
                         async for _ in notices:
                             pass
                 subscribed.set()
@@ -298,7 +306,7 @@ class Session:
             cause = Fault("it refused the handshake", said=refusal.said, advice=refusal.advice)
         fault = cause if isinstance(cause, Fault) else Fault(self.secrets.describe(cause))
         if re.search(r"(?i)protocol version|2026-07-28", fault.cause + fault.said):
-            fix = "Upgrade mcp" if sdk.Client.probes else "Protocol 2026-07-28 needs mcp 2"
+            fix = "Upgrade mcp" if sdk.MCPClient.probes else "Protocol 2026-07-28 needs mcp 2"
             advice = f"It has no protocol in common with mcp {sdk.VERSION}. {fix}"
             return fault if fault.challenge else replace(fault, advice=advice)
         return fault

@@ -33,10 +33,10 @@ async def running(
     environment = server_environment(sdk.default_environment(), connection.get("env"))
     words = [connection["command"], *(connection.get("args") or ())]
     encoding = connection.get("encoding") or "utf-8"
-    child = _ServerProcess(wire, encoding, on_stderr, end)
+    protocol = _ServerProcess(wire, encoding, on_stderr, end)
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(child.close)
-        tree = process_tree(child, [*map(os.fspath, words)], environment, connection.get("cwd"))
+        stack.push_async_callback(protocol.close)
+        tree = process_tree(protocol, [*map(os.fspath, words)], environment, connection.get("cwd"))
         process = await stack.enter_async_context(tree)
         stdin: Any = process.get_pipe_transport(0)
 
@@ -50,7 +50,7 @@ async def running(
         finally:
             # The protocol asks a server to exit when its input ends.
             stdin.close()
-            await asyncio.wait([child.exited], timeout=GRACE)
+            await asyncio.wait([protocol.exited], timeout=GRACE)
 
 
 class _ServerProcess(asyncio.SubprocessProtocol):
@@ -100,7 +100,7 @@ class _ServerProcess(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self.exited.set_result(None)
-        # A launcher may hand its pipes to the real server and go. A helper may also keep them
+        # A launcher may hand its pipes to the real server and exit. A helper may also keep them
         # open after the server has crashed.
         if self._process.get_returncode() or self._wire.has_answered:
             asyncio.get_running_loop().call_later(0.1, self._queue.put_nowait, "its process ended")

@@ -18,16 +18,16 @@ from .. import sdk
 from ..auth.redaction import Secrets
 from ..elicitation.attribution import Attribution, Caller
 from ..faults import Fault
-from .clocks import Deadline, Silence
+from .timeouts import Deadline, Silence
 
 Id = int | str
 
-_QUESTION = "elicitation/create"
+_ELICIT = "elicitation/create"
 
 
 @dataclass(eq=False)
 class Exchange:
-    """One request, and what became of it."""
+    """One request, with its result or its failure."""
 
     deadline: Deadline = field(default_factory=Deadline)
     headers: dict[str, str] = field(default_factory=dict)
@@ -42,16 +42,16 @@ class Exchange:
 
 
 EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
-"""Set by a caller who wants to know what becomes of the request that it makes next."""
+"""A caller sets this to learn the outcome of the next request that it makes through the SDK."""
 
 
 class Wire(ObjectSendStream[Any]):
     """The SDK client's write stream. Its attribute `incoming` is the client's read stream.
 
     Args:
-        secrets: Hidden in the server's errors and notifications.
-        on_list_changed: Called for each notice, in the order of the server's messages.
-        takes_requests: Whether anyone can answer a question that comes as a server's request.
+        secrets: The values to hide in the server's errors and notifications.
+        on_list_changed: Called for each such notification, in the order of the server's messages.
+        takes_requests: True if a callback can answer elicitations that come as requests.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class Wire(ObjectSendStream[Any]):
     def note_event_of(self, id_: Id, text: str) -> None:
         """If this event in a request's HTTP response is an elicitation, tie it to that request."""
         with suppress(ValueError, TypeError, KeyError, RecursionError):
-            if (message := json.loads(text))["method"] == _QUESTION:
+            if (message := json.loads(text))["method"] == _ELICIT:
                 exchange = self.waiting.get(id_)
                 self.callers.asked_by(message["id"], exchange.caller if exchange else None)
 
@@ -110,7 +110,7 @@ class Wire(ObjectSendStream[Any]):
         method = getattr(message, "method", None)
         if method == "notifications/tools/list_changed":
             self._on_list_changed()
-        elif method == _QUESTION and hasattr(message, "id"):
+        elif method == _ELICIT and hasattr(message, "id"):
             self.callers.asked(message.id)
         elif method is None and (exchange := self._answered(message.id)):
             exchange.result = getattr(message, "result", None)

@@ -16,7 +16,7 @@ SHARED = None
 """The user id that stands for a server's shared connection."""
 REFUSALS = UserCredentials.rejections
 
-# Credentials that were refused are tried again only after this long. Others are tried at once.
+# Refused credentials are tried again only after this many seconds. New ones are tried at once.
 _RETRY_GAP = 5.0
 
 Publish = Callable[[Server], Awaitable[None]]
@@ -31,13 +31,13 @@ class Account:
     server: Server | None = None
     credentials: UserCredentials | None = None
     listing: UserListing | None = None
-    """The user's tools. They are kept after the connection closes, so a search needs none."""
+    """The user's tools. They outlast the connection, so that a search need not open one."""
     is_signed_out: bool = False
     fresh_until: float = 0.0
     """While there is no connection, the listing or the refusal is trusted until this time."""
     used: float = field(default_factory=time.monotonic)
     in_use: int = 0
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def is_down(self) -> bool:
@@ -60,7 +60,7 @@ class ConnectionPool:
     Args:
         limits: The cap, and the times in seconds.
         ask: Gives a user's credentials for a server.
-        launch: Opens a server with those, or its shared connection with None.
+        launch: Connects with a user's credentials, or makes the shared connection for None.
     """
 
     def __init__(
@@ -72,8 +72,8 @@ class ConnectionPool:
         self._limits, self._ask, self._launch = limits, ask, launch
         self._accounts: dict[tuple[Hashable, str], Account] = {}
         self.connected: dict[Account, Server] = {}
-        # A place is given back only when its connection has closed.
-        self._places = asyncio.Semaphore(limits.connections)
+        # A connection counts against the cap until it has finished closing.
+        self._capacity = asyncio.Semaphore(limits.connections)
         self._waiting = 0
         self._closing: set[asyncio.Task[None]] = set()
         self._is_closed = False
@@ -81,12 +81,12 @@ class ConnectionPool:
 
     @asynccontextmanager
     async def using(self, user: Hashable, name: str, *, to_call: bool) -> AsyncIterator[Account]:
-        """Give the user's account, or the shared one, and keep it open until the block ends."""
+        """Yield the user's account, or the shared one, and keep it open until the block ends."""
         if (account := self._accounts.get((user, name))) is None:
             account = self._accounts[user, name] = Account(user, name)
         account.in_use += 1
         try:
-            async with account.turn:
+            async with account.connecting:
                 is_own = await self._prepare(account, to_call)
             if is_own:
                 yield account
@@ -153,13 +153,13 @@ class ConnectionPool:
         try:
             self._make_room()
             async with asyncio.timeout(self._limits.wait):
-                await self._places.acquire()
+                await self._capacity.acquire()
         except TimeoutError:
             return
         finally:
             self._waiting -= 1
         if self._is_closed or self._accounts.get((account.user, account.name)) is not account:
-            self._places.release()
+            self._capacity.release()
             return
 
         async def publish(server: Server) -> None:
@@ -169,7 +169,7 @@ class ConnectionPool:
 
         ask = partial(self._ask, account.user, account.name)
         account.credentials = UserCredentials(headers, ask) if headers else None
-        # It outlives this run, and must not keep the run's context.
+        # The connection outlives this run, and must not keep the run's context.
         server = Context().run(self._launch, account.name, account.credentials, publish)
         account.server = self.connected[account] = server
 
@@ -189,7 +189,7 @@ class ConnectionPool:
         closing = asyncio.create_task(server.close(), context=Context())
         self._closing.add(closing)
         closing.add_done_callback(self._closing.discard)
-        closing.add_done_callback(lambda _: self._places.release())
+        closing.add_done_callback(lambda _: self._capacity.release())
 
     def _forget(self, accounts: Iterable[Account]) -> None:
         for account in list(accounts):

@@ -18,11 +18,11 @@ from ...index.user_catalog import Definition, UserDocuments, UserServers
 from ...tools.resolver import NameResolver
 from ...waiting import in_thread, settled
 from ..auth.credentials import ASK_TO_SIGN_IN
-from ..elicitation.attribution import Call
+from ..elicitation.attribution import ServerCall
+from ..error_results import not_sent, not_this_users, sign_in_needed
 from ..invoke import Send, call_tool
 from ..listing import ListedTool
 from ..loop import SessionLoop, UserLoop
-from ..outcomes import not_sent, not_this_users, sign_in_needed
 from ..registrations import Registrations
 from .pool import ConnectionPool
 from .user_listing import UserListing
@@ -36,7 +36,7 @@ MakeTool = Callable[[ListedTool, str, str | None, Send], BaseTool]
 class OpenPool(NamedTuple):
     """The pool and the event loops, which exist only while the servers are open."""
 
-    accounts: ConnectionPool
+    pool: ConnectionPool
     loop: SessionLoop
     user_loop: UserLoop
 
@@ -65,7 +65,7 @@ class UserTools:
     async def retire(self, names: Collection[str]) -> None:
         self.registrations.close(names)
         if self.open:
-            await self.open.accounts.drop(lambda account: account.name in names)
+            await self.open.pool.drop(lambda account: account.name in names)
         await asyncio.to_thread(self._index.index_for_user, {})
 
     def servers_of(self, runtime: Any) -> UserServers:
@@ -76,7 +76,7 @@ class UserTools:
         user = self._user_of(runtime)
 
         async def reach(name: str) -> _AccountState:
-            async with open_.accounts.using(user, name, to_call=False) as account:
+            async with open_.pool.using(user, name, to_call=False) as account:
                 return _AccountState(account.listing, account.is_down, account.is_signed_out)
 
         async def reach_all() -> list[_AccountState]:
@@ -87,8 +87,8 @@ class UserTools:
                 reached = open_.loop.submit(reach_all()).result()
         except ConnectionError:
             return UserServers(down=[*sources])
-        standings = dict(zip(sources.values(), reached, strict=True))
-        listings = {source: each.listing for source, each in standings.items() if each.listing}
+        states = dict(zip(sources.values(), reached, strict=True))
+        listings = {source: each.listing for source, each in states.items() if each.listing}
         self._index_new(listings)
         indexed = {
             s: each.held for s, each in listings.items() if isinstance(each.held, UserDocuments)
@@ -98,10 +98,10 @@ class UserTools:
             list(indexed.values()),
             [
                 source.server
-                for source, each in standings.items()
+                for source, each in states.items()
                 if each.is_down or source in unindexed
             ],
-            [source.server for source, each in standings.items() if each.is_signed_out],
+            [source.server for source, each in states.items() if each.is_signed_out],
             digest(ascii(user), 16),
         )
 
@@ -145,14 +145,14 @@ class UserTools:
 
         return {name: Definition(versions[name], partial(make, name)) for name in tools}
 
-    async def _send(self, source: Registration, tool: str, version: str, call: Call) -> Any:
+    async def _send(self, source: Registration, tool: str, version: str, call: ServerCall) -> Any:
         """Send a call as the current run's user. All users share one tool object."""
         user = await in_thread(lambda: self._user_of(None))
         if source.is_closed or not (open_ := self.open):
             return not_sent(call, source.server, "it is closed")
 
         async def send() -> Any:
-            async with open_.accounts.using(user, source.server, to_call=True) as account:
+            async with open_.pool.using(user, source.server, to_call=True) as account:
                 if account.is_signed_out:
                     return sign_in_needed(call, source.server, ASK_TO_SIGN_IN)
                 if not (server := account.server):

@@ -16,7 +16,7 @@ class UserListing:
     versions: dict[str, str]
     """For each tool, a digest of its definition and the server's instructions."""
     held: UserDocuments | tuple[dict[str, ListedTool], str | None] = field(compare=False)
-    """The tools and the instructions, until they are in the index."""
+    """The listed tools and instructions at first, and their documents once they are indexed."""
 
     @classmethod
     def of(cls, server: Server) -> Self:

@@ -18,7 +18,7 @@ from langchain_toolsearch.scripted import call
 from ...agents import Driver, load
 from ...samples import ROOT
 from ...servers import Callbacks, named, on_sdk_2, run
-from .test_questions import as_bob, effects, row
+from .test_interrupts import as_bob, effects, row
 
 pytestmark = on_sdk_2
 

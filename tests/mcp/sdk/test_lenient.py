@@ -47,7 +47,7 @@ VALUES = st.recursive(
 
 @given(st.lists(VALUES, max_size=3), VALUES)
 def test_no_neighbour_costs_a_valid_block(others, data):
-    from langchain_toolsearch.mcp.results import content_and_artifact
+    from langchain_toolsearch.mcp.content_blocks import content_and_artifact
     from langchain_toolsearch.mcp.sdk import lenient_result
 
     result = lenient_result({"content": [DONE, *others], "structuredContent": data})

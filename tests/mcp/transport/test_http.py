@@ -8,7 +8,7 @@ import pytest
 
 from langchain_toolsearch import MCPServers
 from langchain_toolsearch.mcp.sdk import httpx
-from langchain_toolsearch.mcp.transport import framing, pace
+from langchain_toolsearch.mcp.transport import framing, reconnect
 
 from ...servers import connections, eventually, free_port, names, run
 from ...servers.web import answer, on_calls
@@ -92,7 +92,7 @@ def test_a_stream_of_notices_that_keeps_closing_is_opened_seldom(web):
 
 
 def test_a_change_in_the_gap_between_two_streams_is_not_missed(web, monkeypatch):
-    monkeypatch.setattr(pace, "IDLE_GAP", 1.5)
+    monkeypatch.setattr(reconnect, "IDLE_GAP", 1.5)
     server = web()
     server.stream_life = 0.01
     with MCPServers(connections(server)) as servers:

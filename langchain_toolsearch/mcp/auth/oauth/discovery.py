@@ -128,7 +128,7 @@ async def _service_metadata(
 async def _first_document(
     service: Service, urls: Iterable[str], kind: type[_Document]
 ) -> _Document | None:
-    """Return the first valid document. With none, an outage raises, as it may have hidden one."""
+    """Return the first valid document. If there is none, raise any outage that may hide one."""
     outage = None
     for url in dict.fromkeys(urls):
         try:

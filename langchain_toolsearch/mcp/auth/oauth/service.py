@@ -28,7 +28,7 @@ from ..redaction import Secrets
 TIMEOUT = 20.0
 
 _HEADERS = {
-    # Without these, some services answer with a form, and some firewalls refuse the request.
+    # Without these headers, some services answer with a form, and some firewalls refuse us.
     "Accept": "application/json",
     "User-Agent": f"langchain-toolsearch/{version('langchain-toolsearch')}",
 }

@@ -12,7 +12,7 @@ from platformdirs import user_state_path
 from pydantic import BaseModel, ValidationError
 
 from ....digests import digest
-from ....sharing import when_free, write_atomically
+from ....shared_files import when_free, write_atomically
 from ...faults import Fault
 from ..credentials import Headers
 from .service import TIMEOUT, Issued, TokenRequest
@@ -45,7 +45,7 @@ class Tokens(BaseModel):
         )
 
     def refreshed(self, issued: Issued) -> Self:
-        """Return the new tokens. A service that sends no new refresh token keeps the old valid."""
+        """Return the new tokens. If the service sent no new refresh token, the old one stays."""
         new = self.of(issued, self.refresh, self.scopes)
         new.refresh_token = new.refresh_token or self.refresh_token
         new.granted = new.granted or self.granted
@@ -119,7 +119,7 @@ class TokenStore:
             self._own.write(tokens)
 
     def clear(self, others: Iterable["TokenStore"]) -> bool:
-        """Sign this entry out, and none of the others with its URL. Returns False if it was out."""
+        """Sign out this entry, but no other with its URL. Returns False if it had no tokens."""
         had_tokens = self.file.path.exists()
         if any(other.uses_tokens_of_url for other in others):
             self._signed_out.touch()

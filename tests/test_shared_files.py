@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from langchain_toolsearch.sharing import write_atomically
+from langchain_toolsearch.shared_files import write_atomically
 
 from .servers import on_posix
 

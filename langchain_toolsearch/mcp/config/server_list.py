@@ -8,8 +8,8 @@ from typing import Any
 from ...errors import ConfigError
 from ...files.reading import read_values
 from .connections import Connection
-from .entry import URL_KEYS, Entry
-from .programs import ZED, is_plugin, program_of, root_of, workspace_of
+from .entry import URL_KEYS, ServerEntry
+from .hosts import ZED, host_of, is_plugin, root_of, workspace_of
 from .restrictions import ToolLimits, is_off, limit_by_entry, refuse_unsupported
 from .settings import limit_by_settings, refuse_sandbox, settings_beside, switches_off
 from .values import Table, at
@@ -22,7 +22,7 @@ _DEFINITION_KEYS = {"inputSchema", "input_schema", "parameters"}
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Connection | ConfigError]:
-    """The servers that are switched on, in the file's order. A bad entry gives its error."""
+    """Return the enabled servers in the file's order. A bad entry's value is its error."""
     return connections_from(read_values(path), path)
 
 
@@ -38,7 +38,7 @@ def connections_from(
             f'{path} lists no servers. They go under "mcpServers", "servers", "context_servers" '
             'or "mcp_servers".'
         )
-    # Not `resolve`: a link into a folder of dotfiles still belongs to the place where it lies.
+    # We do not resolve symlinks: a link into a dotfiles folder belongs to the project it is in.
     file, document = Path(os.path.normpath(Path(path).expanduser().absolute())), values[0]
     lists = _lists(document, file)
     entries = {name: entry for servers in lists for name, entry in servers.items()}
@@ -80,7 +80,7 @@ def _is_server(entry: object) -> bool:
 
 
 def _claude_project(document: Table) -> Table:
-    """What `~/.claude.json` holds for the working directory, or for its repository."""
+    """Return what `~/.claude.json` holds for the working directory, or for its repository."""
     if not isinstance(projects := document.get("projects"), dict):
         return {}
     here = Path.cwd()
@@ -100,13 +100,13 @@ def _connection(
 
     if not name or not isinstance(entry, dict):
         raise ConfigError("its entry must be an object, under a name that is not empty")
-    program, workspace = program_of(file, document, entry), workspace_of(file)
+    host, workspace = host_of(file, document, entry), workspace_of(file)
     if is_off(entry):
         return None
-    settings = [document, _claude_project(document), *settings_beside(file, program, workspace)]
+    settings = [document, _claude_project(document), *settings_beside(file, host, workspace)]
     if any(switches_off(each, name) for each in settings):
         return None
-    if program is ZED:
+    if host is ZED:
         entry = {"timeout": document.get("context_server_timeout")} | entry
         if isinstance(command := entry.get("command"), dict):
             entry |= command | {"command": command.get("path")}
@@ -115,8 +115,8 @@ def _connection(
     limit_by_entry(limits, entry)
     for each in settings:
         limit_by_settings(limits, each, name)
-    variables = Variables(program, file, workspace, document)
-    connection = Entry(entry, document, program, workspace, variables, warn).connection()
+    variables = Variables(host, file, workspace, document)
+    connection = ServerEntry(entry, document, host, workspace, variables, warn).connection()
     if connection["transport"] == "stdio":
         refuse_sandbox(document)
         if is_plugin(file):

@@ -8,16 +8,16 @@ from pydantic import BaseModel, model_validator
 from ...tools.validation import Checker
 
 
-class Questions(NamedTuple):
+class InputRequired(NamedTuple):
     """The elicitations that a server of protocol 2026-07-28 may return in place of a result."""
 
     requests: list[dict[str, Any]]
     state: str | None
-    """The server's note of how far it got."""
+    """The server's opaque `requestState`, which it needs back to go on."""
 
     @classmethod
     def of(cls, result: Mapping[str, Any]) -> Self:
-        """Read them from a result in the server's own JSON."""
+        """Read the elicitations from a result in the server's own JSON."""
         asked = result["inputRequests"].items()
         requests = [
             _request(k, r["params"]) for k, r in asked if r["method"] == "elicitation/create"
@@ -28,7 +28,7 @@ class Questions(NamedTuple):
         return {"type": "mcp_elicitation", "tool_name": tool, "requests": self.requests}
 
 
-class Answers(NamedTuple):
+class InputResponses(NamedTuple):
     """The person's responses, with the state that the server needs to go on."""
 
     responses: dict[str, dict[str, Any]]
@@ -51,9 +51,9 @@ def with_defaults(content: Mapping[str, Any] | None, schema: Mapping[str, Any]) 
     return defaults | dict(content or {})
 
 
-def answer_type(question: Mapping[str, Any]) -> type[BaseModel]:
+def answer_type(interrupt: Mapping[str, Any]) -> type[BaseModel]:
     """Build the type that checks a person's answer to this interrupt."""
-    schemas = {request["key"]: request.get("requested_schema") for request in question["requests"]}
+    schemas = {request["key"]: request.get("requested_schema") for request in interrupt["requests"]}
 
     class Responses(BaseModel):
         responses: dict[str, _Response]

@@ -16,7 +16,7 @@ from ....errors import ConfigError
 from ...http_client import is_loopback
 
 
-class Callback(ThreadingTCPServer):
+class RedirectListener(ThreadingTCPServer):
     """Listens for the one request that carries our `state`.
 
     It is not an `HTTPServer`, whose look-up of the machine's name can take many seconds on macOS.
@@ -37,7 +37,7 @@ class Callback(ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         port = 80 if parts.port is None else parts.port
         try:
-            super().__init__(("::1" if ":" in host else "127.0.0.1", port), _Page)
+            super().__init__(("::1" if ":" in host else "127.0.0.1", port), _RedirectHandler)
         except OSError as error:
             raise ConfigError(
                 f"Port {port} cannot be used ({error.strerror}). Close the program that has it, "
@@ -53,8 +53,8 @@ class Callback(ThreadingTCPServer):
 
 
 @contextmanager
-def listening(redirect_uri: str) -> Iterator[Callback]:
-    with Callback(redirect_uri) as callback:
+def listening(redirect_uri: str) -> Iterator[RedirectListener]:
+    with RedirectListener(redirect_uri) as callback:
         threading.Thread(target=callback.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield callback
@@ -62,8 +62,8 @@ def listening(redirect_uri: str) -> Iterator[Callback]:
             callback.shutdown()
 
 
-class _Page(BaseHTTPRequestHandler):
-    server: Callback
+class _RedirectHandler(BaseHTTPRequestHandler):
+    server: RedirectListener
 
     def do_GET(self) -> None:
         query = dict(parse_qsl(urlsplit(self.path).query))

@@ -12,11 +12,11 @@ from ...config.oauth import OAuthSettings
 from ...faults import Fault, ServerError
 from ...http_client import origin_of
 from ...sdk import httpx
-from .callback import Callback, listening
-from .clients import Client, client_for
 from .discovery import Discovered, NoSignIn, ServiceMetadata, discover, require_safe
+from .redirect import RedirectListener, listening
+from .registration import OAuthClient, client_for
 from .service import Issued, Service, TokenRequest
-from .tokens import Tokens, TokenStore
+from .token_store import Tokens, TokenStore
 
 PATIENCE = 300.0
 """The seconds that a person has to sign in."""
@@ -38,7 +38,7 @@ def sign_in(
         server: The name of the entry.
         connection: The entry's connection.
         settings: The entry's OAuth settings.
-        refusal: What became of connecting without a token, unless that worked.
+        refusal: The error from connecting without a token, or None if that worked.
         show: Takes the person to a URL.
     """
     store, service = TokenStore(server, connection["url"]), Service(connection)
@@ -61,7 +61,7 @@ class _Flow:
         service: Service,
         store: TokenStore,
         settings: OAuthSettings,
-        callback: Callback,
+        callback: RedirectListener,
         show: Callable[[str], None],
     ) -> None:
         self._service, self._store, self._settings = service, store, settings
@@ -147,7 +147,7 @@ class _Flow:
         return answer["code"]
 
     async def _exchange(
-        self, client: Client, url: str, form: dict[str, str], grant: dict[str, str]
+        self, client: OAuthClient, url: str, form: dict[str, str], grant: dict[str, str]
     ) -> tuple[Issued, TokenRequest]:
         """Trade the code for tokens. Returns them with the form of request that worked."""
         reasons = []

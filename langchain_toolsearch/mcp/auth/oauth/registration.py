@@ -1,4 +1,4 @@
-"""Who we are to a sign-in service: the OAuth client's id, and how it proves its secret."""
+"""Choosing or registering an OAuth client, and authenticating it at the token endpoint."""
 
 import base64
 from collections.abc import Iterator, Sequence
@@ -17,14 +17,14 @@ _REGISTER_BY_HAND = (
 )
 
 
-class Client(NamedTuple):
+class OAuthClient(NamedTuple):
     id: str
     secret: str = ""
     methods: Sequence[str] = (_PUBLIC,)
     """The ways to authenticate at the token endpoint, with the likeliest first."""
 
     def token_requests(self, url: str, form: dict[str, str]) -> Iterator[TokenRequest]:
-        """Give the request in each form that the service might want."""
+        """Yield the request in each form that the service might want."""
         named = form | {"client_id": self.id}
         for method in self.methods:
             if method == _BASIC:
@@ -44,15 +44,15 @@ async def client_for(
     settings: OAuthSettings,
     redirect_uri: str,
     scopes: Sequence[str],
-) -> Client:
+) -> OAuthClient:
     """Choose in MCP's order: the entry's own client, its metadata document, or a registration."""
     if settings.client_id and settings.client_secret:
         methods = _listed_first([_POST, _BASIC], metadata)
-        return Client(settings.client_id, settings.client_secret, methods)
+        return OAuthClient(settings.client_id, settings.client_secret, methods)
     if settings.client_id:
-        return Client(settings.client_id)
+        return OAuthClient(settings.client_id)
     if settings.client_metadata_url and metadata.client_id_metadata_document_supported:
-        return Client(settings.client_metadata_url)
+        return OAuthClient(settings.client_metadata_url)
     if not metadata.registration_endpoint:
         raise Fault("its sign-in service does not register clients", advice=_REGISTER_BY_HAND)
     about = {
@@ -70,13 +70,13 @@ async def client_for(
         reply = await service.request("POST", metadata.registration_endpoint, json=body)
         if not reply.is_refusal and (id_ := reply.fields.get("client_id")):
             if not (secret := reply.fields.get("client_secret")):
-                return Client(str(id_))
+                return OAuthClient(str(id_))
             given = reply.fields.get("token_endpoint_auth_method")
             # RFC 7591 makes Basic the default for a secret that comes with no method.
             likely = [given, None if asked == _PUBLIC else asked]
             likely += _listed_first([_BASIC, _POST, _PUBLIC], metadata)
             known = [str(each) for each in likely if each in (_PUBLIC, _BASIC, _POST)]
-            return Client(str(id_), str(secret), list(dict.fromkeys(known)))
+            return OAuthClient(str(id_), str(secret), list(dict.fromkeys(known)))
         refusals.append(reply.reason if reply.is_refusal else "Its answer has no client_id")
         if reply.is_outage or reply.status == 404:
             break

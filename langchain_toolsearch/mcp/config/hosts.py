@@ -1,4 +1,4 @@
-"""Which program a file belongs to, and where that program reads the same text differently."""
+"""MCP hosts, such as editors: which one a config file belongs to, and how it reads the file."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from .values import Table
 
 
 @dataclass(frozen=True)
-class Program:
+class Host:
     name: str
     paths: tuple[str, ...] = ()
     own_keys: tuple[str, ...] = ()
@@ -18,13 +18,13 @@ class Program:
     """Where the browser returns to after a sign-in, if an entry has a client but no address."""
 
 
-CLAUDE_CODE = Program(
+CLAUDE_CODE = Host(
     "Claude Code",
     (".mcp.json", ".claude.json", ".claude-plugin/*", ".claude/*"),
     timeout_unit="ms",
     redirect_uri="http://localhost:0/callback",
 )
-GEMINI = Program(
+GEMINI = Host(
     "Gemini CLI",
     (".gemini/settings.json", "gemini-extension.json"),
     own_keys=("httpUrl", "trust", "includeTools", "excludeTools"),
@@ -32,13 +32,13 @@ GEMINI = Program(
     variables="also bare",
     redirect_uri="http://localhost:7777/oauth/callback",
 )
-CLINE = Program("Cline", ("cline_mcp_settings.json",), timeout_unit="s")
-CODEX = Program("Codex", ("*.toml",), variables="none")
-ZED = Program("Zed", timeout_unit="s", variables="none")
+CLINE = Host("Cline", ("cline_mcp_settings.json",), timeout_unit="s")
+CODEX = Host("Codex", ("*.toml",), variables="none")
+ZED = Host("Zed", timeout_unit="s", variables="none")
 # Claude Desktop, VS Code, Cursor and Windsurf agree on all of the above, and document no timeout.
-OTHER = Program("other")
+OTHER = Host("other")
 
-_PROGRAMS = (CODEX, CLAUDE_CODE, GEMINI, CLINE)
+_HOSTS = (CODEX, CLAUDE_CODE, GEMINI, CLINE)
 _SETTINGS_FOLDERS = (
     *(".vscode", ".cursor", ".gemini", ".codex", ".zed", ".windsurf", ".cline", ".roo"),
     *(".claude", ".claude-plugin"),
@@ -46,16 +46,16 @@ _SETTINGS_FOLDERS = (
 _USER_FILES = (".claude.json", "zed/settings.json", "Zed/settings.json", "User/*.json")
 
 
-def program_of(file: Path, document: Table, entry: Table) -> Program:
+def host_of(file: Path, document: Table, entry: Table) -> Host:
     if "context_servers" in document:
         return ZED
-    by_path = (p for p in _PROGRAMS if any(map(file.match, p.paths)))
-    by_keys = (p for p in _PROGRAMS if any(key in entry for key in p.own_keys))
+    by_path = (h for h in _HOSTS if any(map(file.match, h.paths)))
+    by_keys = (h for h in _HOSTS if any(key in entry for key in h.own_keys))
     return next(by_path, None) or next(by_keys, OTHER)
 
 
 def root_of(file: Path) -> Path:
-    """The project, plugin or extension that holds the file."""
+    """Return the folder of the project, plugin or extension that holds the file."""
     return file.parent.parent if file.parent.name in _SETTINGS_FOLDERS else file.parent
 
 
@@ -65,7 +65,7 @@ def is_plugin(file: Path) -> bool:
 
 
 def workspace_of(file: Path) -> Path:
-    """Where servers start. A user's file or a plugin serves whichever project is open."""
+    """Return the folder in which servers start. For a user's or plugin's file, it is the cwd."""
     in_home = file.parent.name in _SETTINGS_FOLDERS and root_of(file) == Path.home()
     is_shared = in_home or is_plugin(file) or file.name == "gemini-extension.json"
     return Path.cwd() if is_shared or any(map(file.match, _USER_FILES)) else root_of(file)

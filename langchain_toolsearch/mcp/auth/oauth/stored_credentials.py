@@ -18,7 +18,7 @@ from ...config.oauth import OAUTH, OAuthSettings
 from ...faults import Fault, sentences
 from ..credentials import KEY, Headers
 from .service import Issued, Service
-from .tokens import Tokens, TokenStore
+from .token_store import Tokens, TokenStore
 
 # After an outage of the sign-in service, only a rejected token is refreshed for this long.
 _REST = 60.0
@@ -99,7 +99,7 @@ class StoredCredentials:
                 cause = "its sign-in service gave no new token"
                 raise Fault(cause, said=said, advice="Try again later")
             if reply.is_refusal:
-                # We keep them in case the refusal passes, and try again at the next rejection.
+                # The refusal may be temporary, so we keep the tokens and retry at the next 401.
                 tokens = stale.model_copy(update={"renew_at": None})
             else:
                 tokens = stale.refreshed(Issued.of(reply))

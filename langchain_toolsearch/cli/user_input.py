@@ -1,8 +1,8 @@
-"""Asking the person at the terminal: for approval, and a server's questions."""
+"""Asking the person at the terminal to approve calls and to answer elicitations."""
 
 from typing import Any
 
-from ..mcp.elicitation.questions import with_defaults
+from ..mcp.elicitation.interrupts import with_defaults
 from ..tools.arguments import as_meant
 from ..tools.schemas import portable
 from ..tools.tokens import compact
@@ -11,7 +11,7 @@ from .output import note, say
 
 
 def ask(prompt: str) -> str | None:
-    """None at the end of the input."""
+    """Read one line, or return None at the end of the input."""
     try:
         return input(prompt).strip()
     except EOFError:
@@ -20,7 +20,7 @@ def ask(prompt: str) -> str | None:
 
 
 def answer_to(request: dict[str, Any]) -> dict[str, Any]:
-    """For an interrupt's value."""
+    """Ask the person what an interrupt wants to know, and return the value to resume with."""
     if "action_requests" in request:
         return {"decisions": [_decision(action) for action in request["action_requests"]]}
     tool = request["tool_name"]
@@ -36,11 +36,15 @@ def _decision(action: dict[str, Any]) -> dict[str, str]:
     return {"type": "approve" if _agrees("Run it?") else "reject"}
 
 
-def _response(question: dict[str, Any], tool: str) -> dict[str, Any]:
-    say(f"{tool}: {question['message']}\n{question.get('url', '')}", label="asks", style="bold red")
-    if question["mode"] == "url":
+def _response(elicitation: dict[str, Any], tool: str) -> dict[str, Any]:
+    say(
+        f"{tool}: {elicitation['message']}\n{elicitation.get('url', '')}",
+        label="asks",
+        style="bold red",
+    )
+    if elicitation["mode"] == "url":
         return {"action": "accept" if _agrees("Have you done that?") else "decline"}
-    schema = question["requested_schema"]
+    schema = elicitation["requested_schema"]
     while _agrees("Answer it?"):
         typed = {}
         for name, field in schema.get("properties", {}).items():
