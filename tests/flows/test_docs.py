@@ -1,7 +1,6 @@
 """The Python examples of each page run in order, against a model with scripted replies."""
 
 import itertools
-import json
 import os
 import re
 import shlex
@@ -27,14 +26,25 @@ if pending := eval(code, {"__name__": "__main__"}):
 
 
 def examples(page):
-    """But for those that need the other MCP SDK."""
+    """Return the page's Python blocks as one program, without those for the other MCP SDK."""
     other = "from langchain_mcp_adapters" if IS_SDK_2 else "from langchain.mcp"
     blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     return "\n".join(block for block in blocks if other not in block)
 
 
+def config_file(page):
+    """Return the `mcp.json` that the page shows, or None."""
+    shown = re.search(r"`mcp\.json`:\n\n```jsonc?\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    return shown and shown[1]
+
+
+def anchor_of(heading):
+    """Return a heading's anchor as GitHub makes it: lower case, with no punctuation."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 def uvx_with_our_settings(folder):
-    """A server gets none of the variables that uv may need here to reach its packages."""
+    """Write a `uvx` that sets the variables for uv's package index, which servers do not get."""
     needed = [f"{k}={v}" for k, v in os.environ.items() if re.match(r"UV_|SSL_CERT|\w+_PROXY", k)]
     script = folder / "uvx"
     script.write_text(f'#!/bin/sh\nexec env {shlex.join([*needed, shutil.which("uvx")])} "$@"\n')
@@ -44,8 +54,8 @@ def uvx_with_our_settings(folder):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_the_examples_run(page, tmp_path):
     uvx_with_our_settings(tmp_path)
-    servers = {"time": {"command": "uvx", "args": ["mcp-server-time"]}}
-    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    if config := config_file(page):
+        (tmp_path / "mcp.json").write_text(config, "utf-8")
     with Loopback("openai", itertools.repeat("A scripted reply.")) as api:
         settings = {"OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": "none"}
         done = subprocess.run(
@@ -56,7 +66,8 @@ def test_the_examples_run(page, tmp_path):
             capture_output=True,
             encoding="utf-8",
         )
-    assert done.returncode == 0 and "will be retried" not in done.stderr, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert not re.search("MCP server .* (failed|is not started)", done.stderr), done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -66,10 +77,11 @@ def test_links_lead_somewhere(page):
         assert file.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [anchor_of(heading) for heading in headings]
 
 
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     for name in dir(langchain_toolsearch):
-        assert getattr(langchain_toolsearch, name) and f"`{name}" in reference
+        assert getattr(langchain_toolsearch, name)
+        assert f"`{name}" in reference
