@@ -1,4 +1,4 @@
-"""Searching a user's new message before the model is called."""
+"""Searches for a user's new message before the model is called."""
 
 import logging
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _EACH_END = 1_000
 
 
 def query_in(messages: Sequence[BaseMessage]) -> str:
-    """What the user has asked since the model last spoke. Empty if that is no request."""
+    """Return what the user wrote since the model's last reply, without any small talk."""
     latest = takewhile(lambda each: each.type in ("human", "system"), reversed(messages))
     text = "\n".join(reversed([each.text for each in latest if each.type == "human"]))
     if len(text) > 2 * _EACH_END:
@@ -29,7 +29,7 @@ def query_in(messages: Sequence[BaseMessage]) -> str:
 
 
 def prefetched(tools: ThreadTools, query: str) -> dict[str, Any] | None:
-    """The state update that loads the good hits, if there are any."""
+    """Return the state update that loads the query's hits, or None if there are no good ones."""
     try:
         found = SearchTurn(tools, ()).prefetch(query, tools.search.prefetch)
     except QueryError:

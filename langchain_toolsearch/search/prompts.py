@@ -1,4 +1,4 @@
-"""Everything that the model is told."""
+"""All of the text that we send to the model."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ SEARCH_SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
         "query": {"type": "string"},
-        # They take null, or OpenAI's strict mode would make the model fill them in.
+        # These two accept null, or OpenAI's strict mode would make the model fill them in.
         "max_results": {"type": ["integer", "null"], "description": "Default: 5."},
         "server": {"type": ["string", "null"], "description": "Optional: only this server."},
     },
@@ -147,7 +147,7 @@ def unknown_server(server: str, servers: Sequence[str]) -> str:
 
 
 def found(new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
-    """For hits whose definitions come with the next request."""
+    """List the hits that the next request binds, with a summary of each new one."""
     lines = [f"- {binding.name}: {_summary(binding.tool.description)}" for binding in new]
     if new:
         lines.insert(0, "Loaded. Call the one that fits:")
@@ -191,5 +191,5 @@ def _shorten(text: str, length: int) -> str:
 
 
 def interrupted(refusal: str) -> str:
-    """Reword a refusal for a call that ran until it paused to ask the user."""
+    """Reword a refusal for a call that had already started when it paused to ask the user."""
     return f"{refusal.replace('did not run', 'could not go on')} {HAD_BEGUN}."

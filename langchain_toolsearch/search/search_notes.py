@@ -1,4 +1,4 @@
-"""What a search tells the model besides the tools that it loads. All of it keeps to `allow`."""
+"""What a search result says besides its hits. Nothing here reveals a tool that `allow` hides."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -14,20 +14,23 @@ MAX_LISTED = 50
 
 
 def visible_servers(tools: ThreadTools) -> list[str]:
-    """With those that are down, unless `allow` might hide them: it cannot be asked with no tool."""
+    """Return the names of the servers that this user may see.
+
+    With `allow`, a server that has listed no tools is left out, as there is no tool to ask about.
+    """
     absent = () if tools.policy else (*tools.view.down, *tools.view.signed_out)
     return sorted({*tools.servers(tools.policy), *absent})
 
 
 def listing(tools: ThreadTools, server: str | None) -> list[str]:
-    """The servers, and the tools that have none; or else one server's tools."""
+    """List one server's tools or, if `server` is None, the servers and the local tools."""
     servers = [] if server else visible_servers(tools)
     some = tools.search.core.some_tools(server, tools.view.catalog, tools.policy, MAX_LISTED + 1)
     return prompts.listing(servers, [tools.binding_for(tool).name for tool in some], MAX_LISTED)
 
 
 def outages(tools: ThreadTools, query: str, server: str | None, found: Found) -> list[str]:
-    """On the servers that are down and may have what is wanted, and those that need a sign-in."""
+    """Report the servers that are down and may have the tool, and those that need a sign-in."""
     words, of_hits = set(stems(query)), {origin(hit.tool).server for hit in found.hits}
 
     def matters(name: str) -> bool:
@@ -41,7 +44,7 @@ def outages(tools: ThreadTools, query: str, server: str | None, found: Found) ->
         return [prompts.say(template, *named[:MAX_LISTED])] if named else []
 
     def unnamed(names: Sequence[str], line: str) -> list[str]:
-        # It does not depend on the query's words, so that nobody can guess at hidden names.
+        # This line ignores the query's words, so that nobody can probe for hidden names.
         return [line] if tools.policy and not all(map(tools.has_server, names)) else []
 
     down, signed_out = tools.view.down, tools.view.signed_out
@@ -52,18 +55,18 @@ def outages(tools: ThreadTools, query: str, server: str | None, found: Found) ->
 
 
 def absent_names(query: str, tools: ThreadTools, found: Found, own: Sequence[str]) -> list[str]:
-    """Of a list of names, those that no hit has."""
+    """Return the tool names that the query asks for and that no hit has."""
     catalog, hit = tools.view.catalog, {each.tool.name for each in found.hits}
     if isinstance(tools.search.core.strategy, RegexStrategy):
         return []
     asked = [name for name in catalog.names_asked(query) if name not in own]
-    # A plain word counts as a name only if a tool has it, which `allow` may have to hide.
+    # To report a plain word as a name would reveal that a hidden tool has that name.
     asked = asked if is_selection(query) else [name for name in asked if "_" in name]
     return [name for name in asked if not any(d.name in hit for d in catalog.spelled(name))]
 
 
 def own_matches(query: str, tools: ThreadTools, others: Mapping[str, str]) -> list[str]:
-    """The tools outside the index that a query is about. `others` has descriptions by name."""
+    """Return the unindexed tools that match the query. `others` maps names to descriptions."""
     is_indexed = tools.search.is_indexed
     own = {n: b.tool.description for n, b in tools.always.items() if not is_indexed(b.source)}
     own |= others

@@ -1,4 +1,4 @@
-"""`search_tools`: answering the model's searches in one turn."""
+"""Answers the model's calls of `search_tools`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -40,13 +40,13 @@ class _Arguments(BaseModel):
 class SearchTurn:
     """The searches of one model turn, and what they load.
 
-    They run side by side and cannot see one another, so each gets an equal share of the room
-    that the turn's other calls leave. What a reply calls loaded is then sure to be bound next.
+    The searches run in parallel, so each gets an equal share of the room under the limits. Every
+    tool that a result reports as loaded is then sure to be in the next request.
 
     Args:
         tools: The thread's tools.
         calls: All of the turn's calls.
-        messages: The history.
+        messages: The history, up to the reply that made the calls.
         own: The descriptions of the agent's other tools, by name.
     """
 
@@ -75,7 +75,7 @@ class SearchTurn:
         )
 
     def update(self, search: Call | None) -> dict[str, Any]:
-        """The state update for the turn's calls, and for what this search found."""
+        """Return the state update for the tools that the turn called and this search found."""
         found = self._found.get(self._position(search.id), []) if search else []
         return self._tools.update(self._called, found)
 
@@ -104,7 +104,7 @@ class SearchTurn:
         return "\n".join(lines + self._instructions(kept, earlier)), report
 
     def prefetch(self, query: str, count: int) -> list[Binding]:
-        """The tools to load for a user's message. A weak match is left to the model to ask for."""
+        """Return the tools to load for a user's message, or none if the matches are doubtful."""
         self._tools.search.core.renew_expired()
         found = self._found_for(query, count, None, all_named=False)
         found = replace(found, hits=[]) if found.doubtful else found
@@ -113,7 +113,7 @@ class SearchTurn:
     def _load(
         self, query: str, server: str | None, found: Found, position: int, **more: bool
     ) -> tuple[list[Binding], list[Binding], dict[str, Any]]:
-        """The hits, those of them that there is room for, and the report for traces."""
+        """Load the hits. Returns all of them, the ones that fit, and the report for traces."""
         bindings = [self._tools.binding_for(hit.tool) for hit in found.hits]
         kept = self._fitting(bindings, position)
         self._found.setdefault(position, []).extend(kept)
@@ -181,6 +181,7 @@ class SearchTurn:
         return [text for text in texts if text not in given]
 
     def _fitting(self, bindings: list[Binding], position: int) -> list[Binding]:
+        """Return the hits that fit in this search's share of `max_loaded` and `max_tokens`."""
         tools = self._tools
         searches = max(len(self._searches), 1)
         slots, extra = divmod(tools.max_loaded - len(self._called), searches)
@@ -243,11 +244,8 @@ class SearchTurn:
             return prompts.found([binding for binding in kept if binding not in ready], ready)
         shown = {n: text for each in self._messages for n, text in definitions_in(each).items()}
         shown |= {b.name: frozen(b.shown) for b in (*tools.always.values(), *earlier())}
-        return [
-            prompts.READY_TO_DISPATCH,
-            *(
-                prompts.reminder(each) if shown.get(each.name) == text else text
-                for each in kept
-                for text in [frozen(each.shown)]
-            ),
-        ]
+        lines = [prompts.READY_TO_DISPATCH]
+        for binding in kept:
+            text = frozen(binding.shown)
+            lines.append(prompts.reminder(binding) if shown.get(binding.name) == text else text)
+        return lines
