@@ -203,6 +203,15 @@ def test_middleware_that_rewrites_every_message_keeps_the_prefix(provider, side,
     assert api.only_grew()
 
 
+@pytest.mark.parametrize("provider", GROWING)
+def test_a_later_trim_that_counts_our_messages_leaves_no_result_without_its_call(provider, ran):
+    after = [shortening(lambda m: [m[0], *m[1:][-2:]])]
+    with Loopback(provider, [load(NAMES[0]), load(NAMES[1]), call(NAMES[0]), "ok"]) as api:
+        Driver("middleware", "sync", by_keyword(catalog(ran)), api.model, after=after).run()
+    assert ran == [(NAMES[0], {})]
+    assert all("Loaded. Call" in str(body) for body in api.bodies[1:3])
+
+
 def test_a_message_without_an_id_gets_the_definitions_once():
     before = [shortening(lambda messages: [*messages, HumanMessage("Be brief.")])]
     with Loopback("claude elsewhere", []) as api:

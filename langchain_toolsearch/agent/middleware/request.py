@@ -97,15 +97,29 @@ def _history(messages: Sequence[AnyMessage], old: _Version) -> Sequence[AnyMessa
     own = {id(message) for message in old.history}
     ours = [message for message in old.rendering.messages if id(message) not in own]
     inserted = [message for message in ours if message.type == "system"]
-    originals = {message.id: message for message in old.history}
-    changed = {message.id: message for message in ours if message.id}
-    return [
-        originals[message.id]
-        if message.id in changed and changed[message.id] == message
-        else _without(message, old.rendering.appended)
-        for message in messages
-        if message.type != "system" or message not in inserted
-    ]
+    changed = {message.id: message for message in ours}
+    places = {message.id: at for at, message in enumerate(old.history) if message.id}
+    history: list[AnyMessage] = []
+    called: set[str | None] = set()
+    for message in messages:
+        if message.type == "system" and message in inserted:
+            continue
+        at = places.get(message.id or "")
+        if at and message.type == "tool" and message.tool_call_id not in called:
+            # A trim also counts the messages that we inserted, and so may cut off this one's call.
+            start = next((i for i in range(at, -1, -1) if old.history[i].type == "ai"), at)
+            history += old.history[start:at]
+            called |= _call_ids(old.history[start])
+        called |= _call_ids(message)
+        if at is not None and message.id in changed and changed[message.id] == message:
+            history.append(old.history[at])
+        else:
+            history.append(_without(message, old.rendering.appended))
+    return history
+
+
+def _call_ids(message: AnyMessage) -> set[str | None]:
+    return {call["id"] for call in message.tool_calls} if message.type == "ai" else set()
 
 
 def _without(message: AnyMessage, appended: Sequence[str]) -> AnyMessage:
