@@ -4,8 +4,10 @@ Prices come from the requests that the real Anthropic client sends to a loopback
 model's replies are scripted.
 """
 
+import json
 import random
-from itertools import takewhile
+import re
+from collections import defaultdict
 from statistics import fmean
 
 from langchain.agents import create_agent
@@ -26,21 +28,40 @@ from .tokens import count
 CACHED, WRITTEN = 0.1, 1.25
 SYSTEM, RESULT = " word" * 3_000, " word" * 1_000
 SEARCHES, CONVERSATIONS = 5, 5
+LONG_TURNS, SMALL_TOPICS = 200, 6
 GREETINGS = ["Hi", "Hello, how are you today?", "Thanks, that's all!", "Good morning", "ok"]
 
 
-def price(bodies):
-    """Each request reads its longest cached prefix, and writes the rest."""
-    total, earlier = 0.0, []
-    for parts in map(prefix, bodies):
-        pairs = (zip(parts, each, strict=False) for each in earlier)
-        shared = max(
-            (len(list(takewhile(lambda p: p[0] == p[1], each))) for each in pairs), default=0
-        )
-        sizes = list(map(count, parts))
-        total += CACHED * sum(sizes[:shared]) + WRITTEN * sum(sizes[shared:])
-        earlier.append(parts)
-    return total
+class Priced(Loopback):
+    """An API with a prompt cache. A request reads its longest cached prefix and writes the rest."""
+
+    def __init__(self, replies):
+        # This model can add tools inline and does not check its prefix, so every contender runs.
+        super().__init__("anthropic", replies, checked=False, model="claude-opus-4-8")
+        self.price, self.requests, self.body, self._cached = 0.0, 0, {}, set()
+
+    def _answer(self, body):
+        key = None
+        for part in prefix(body):
+            key = hash((key, part))
+            self.price += count(part) * (CACHED if key in self._cached else WRITTEN)
+            self._cached.add(key)
+        self.requests += 1
+        self.body = body
+        self.bodies.clear()
+        return super()._answer(body)
+
+    def shows(self, name):
+        """Whether the last request defines this tool: in its tools, inline, or as text."""
+        inputs = [each for each in self.body["messages"] if each["role"] != "assistant"]
+        quote = r'\\?"'
+        field = f"{quote}name{quote}: ?{quote}{re.escape(name)}{quote}"
+        return bool(re.search(field, json.dumps([self.body["tools"], inputs])))
+
+    def answered(self, result):
+        """Whether the last request ends with this result."""
+        turn = next(each for each in reversed(self.body["messages"]) if each["role"] == "user")
+        return result in json.dumps(turn)
 
 
 def script(cases, per_user_turn, search):
@@ -57,9 +78,7 @@ def script(cases, per_user_turn, search):
 
 
 def conversation(options, cases, per_user_turn, search):
-    replies = script(cases, per_user_turn, search)
-    # A model that can add tools inline and does not check its prefix, so that all can run.
-    with Loopback("anthropic", replies, checked=False, model="claude-opus-4-8") as api:
+    with Priced(script(cases, per_user_turn, search)) as api:
         agent = create_agent(
             api.model, system_prompt=SYSTEM, checkpointer=InMemorySaver(), **options
         )
@@ -67,19 +86,44 @@ def conversation(options, cases, per_user_turn, search):
             request = {"messages": cases[turn // 4].query}
             messages = agent.invoke(request, {"configurable": {"thread_id": "1"}})["messages"]
     assert sum(each.text == RESULT for each in messages) == (20 if per_user_turn else 14)
-    return price(api.bodies)
+    return api.price
+
+
+def runnable(tools, result):
+    # With no required arguments to make up, the scripted calls are valid everywhere.
+    return [
+        tool.model_copy(
+            update={"func": lambda **_: result, "args_schema": tool.args_schema | {"required": []}}
+        )
+        for tool in tools
+    ]
+
+
+def contenders(tools, index, prefetch=0):
+    """The arguments of `create_agent` and the name of the search tool, for each contender."""
+
+    def ours(**options):
+        middleware = ToolIndexMiddleware(ToolSearch(index, **{"prefetch": prefetch} | options))
+        return {"middleware": [middleware]}, "search_tools"
+
+    def langchain(**options):
+        middleware = ToolSearchMiddleware(searchable_tools=tools, **options)
+        return {"tools": tools, "middleware": [middleware]}, "tool_search"
+
+    return {
+        "ours (default)": ours(),
+        **({"ours, no prefetch": ours(prefetch=0)} if prefetch else {}),
+        "ours, dispatch": ours(loading="dispatch"),
+        "ours, bind": ours(loading="bind"),
+        "LangChain (default)": langchain(),
+        "LangChain, dispatch": langchain(loading="dispatch"),
+        "all bound": ({"tools": tools}, None),
+    }
 
 
 def costs(data):
-    # With no required arguments to make up, the scripted calls are valid everywhere.
-    tools = [
-        tool.model_copy(
-            update={"func": lambda **_: RESULT, "args_schema": tool.args_schema | {"required": []}}
-        )
-        for tool in data.tools
-    ]
-    index, names = ToolIndex(tools), [tool.name for tool in tools]
-    theirs = BM25ToolRetriever()
+    tools = runnable(data.tools, RESULT)
+    index, theirs = ToolIndex(tools), BM25ToolRetriever()
     # Requests that both find at once, so that each makes the same five searches.
     found = {
         case.relevant[0]: case
@@ -90,34 +134,84 @@ def costs(data):
     shuffle = random.Random(0)
     samples = [shuffle.sample(list(found.values()), SEARCHES) for _ in range(CONVERSATIONS)]
 
-    def ours(loading):
-        return {"middleware": [ToolIndexMiddleware(ToolSearch(index, loading=loading))]}
-
-    def langchain(**options):
-        return {
-            "tools": tools,
-            "middleware": [ToolSearchMiddleware(searchable_tools=names, **options)],
-        }
-
-    contenders = {
-        "ours (default)": (ours("auto"), "search_tools"),
-        "ours, dispatch": (ours("dispatch"), "search_tools"),
-        "ours, bind": (ours("bind"), "search_tools"),
-        "LangChain (default)": (langchain(), "tool_search"),
-        "LangChain, dispatch": (langchain(loading="dispatch"), "tool_search"),
-        "all bound": ({"tools": tools}, None),
-    }
     means = {
         name: [
             fmean(conversation(o, cases, each, s) for cases in samples) for each in (False, True)
         ]
-        for name, (o, s) in contenders.items()
+        for name, (o, s) in contenders(tools, index).items()
     }
     base = means["LangChain (default)"]
     table(
         "Cost: tokens at the full price / against LangChain's default",
         ["", "20 model turns", "20 user turns"],
         [[n, *((round(c), c / b) for c, b in zip(m, base, strict=True))] for n, m in means.items()],
+    )
+
+
+def steps(api, case, search, result):
+    """One user's turn. The model calls a tool that it sees, and searches if it must."""
+    name, queries = case.relevant[0], [case.query, case.relevant[0]]
+    while True:
+        if api.shows(name) or not queries:
+            yield call(name)
+            if api.answered(result):
+                break
+            assert queries, f"{name} could not be called."
+            queries = [name]
+        yield call(search, query=queries.pop(0))
+    yield "Done."
+
+
+def long_conversation(options, cases, search, result):
+    def replies():
+        for case in cases:
+            yield from steps(api, case, search, result)
+
+    with Priced(replies()) as api:
+        agent = create_agent(
+            api.model, system_prompt=SYSTEM, checkpointer=InMemorySaver(), **options
+        )
+        for case in cases:
+            config = {"configurable": {"thread_id": "1"}}
+            output = agent.invoke({"messages": case.query}, config, durability="exit")
+    assert sum(each.text == result for each in output["messages"]) == len(cases)
+    return api.price, api.requests
+
+
+def wandering(data, size):
+    """Return a catalog of this size, and requests that stay with one server for four turns."""
+    shuffle, by_name = random.Random(0), {tool.name: tool for tool in data.tools}
+    topics = defaultdict(list)
+    for case in data.cases:
+        topics[origin(by_name[case.relevant[0]]).server].append(case)
+    chosen = list(topics.values())
+    if size < len(data.tools):
+        chosen = sorted(chosen, key=len)[-SMALL_TOPICS:]
+    needed = {case.relevant[0] for topic in chosen for case in topic}
+    others = shuffle.sample(sorted(by_name.keys() - needed), size - len(needed))
+    visits = shuffle.choices(chosen, k=LONG_TURNS // 4)
+    cases = [case for topic in visits for case in shuffle.choices(topic, k=4)]
+    return [tool for tool in data.tools if tool.name in {*needed, *others}], cases
+
+
+def long_costs(data, result_tokens):
+    result, columns = " word" * result_tokens, {}
+    for size, base in ((len(data.tools), "LangChain (default)"), (30, "all bound")):
+        tools, cases = wandering(data, size)
+        tools = runnable(tools, result)
+        figures = {
+            name: long_conversation(options, cases, search, result)
+            for name, (options, search) in contenders(tools, ToolIndex(tools), prefetch=5).items()
+        }
+        columns[f"{size} tools, against {base}"] = {
+            name: (round(price / 1000), price / figures[base][0], requests)
+            for name, (price, requests) in figures.items()
+        }
+    table(
+        f"{LONG_TURNS} turns, results of {result_tokens:,} tokens: "
+        "thousands of tokens at the full price / ratio / model calls",
+        ["", *columns],
+        [[name, *(column[name] for column in columns.values())] for name in figures],
     )
 
 
@@ -162,5 +256,8 @@ def prefetch(sets):
 
 
 def run(sets, plot):
-    costs(next(each for each in sets if each.name == "livemcp"))
+    livemcp = next(each for each in sets if each.name == "livemcp")
+    costs(livemcp)
+    for result_tokens in (1_000, 100):
+        long_costs(livemcp, result_tokens)
     prefetch([each for each in sets if each.name != "seal"])
