@@ -1,6 +1,5 @@
 """`Binding`: a tool under the name and with the schema that the model sees."""
 
-import hashlib
 import inspect
 import json
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from ..digests import digest
 from ..text import spaced
 from .arguments import as_meant, with_own_keys, with_valid_keys
 from .origins import origin, unmarked
@@ -62,8 +62,7 @@ class Binding:
     def digest(self) -> str:
         """A digest of the tool's origin, description and schema. Stored threads hold it."""
         facts = [self.origin, unmarked(self.source), self._own_schema]
-        text = json.dumps(facts, sort_keys=True, default=str)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return digest(json.dumps(facts, sort_keys=True, default=str), 16)
 
     @property
     def origin(self) -> list[str | None]:

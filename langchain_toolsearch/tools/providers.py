@@ -21,7 +21,7 @@ _GEMINI = _IMAGES._replace(media=frozenset({"image", "file", "video"}), max_byte
 _ANTHROPIC = _IMAGES._replace(
     media=frozenset({"image", "file"}), is_claude=True, max_media=100, max_bytes=25_000_000
 )
-_BEDROCK = _ANTHROPIC._replace(max_media=20, max_bytes=16_000_000)
+_BEDROCK = _ANTHROPIC._replace(needs_bytes=True, max_media=20, max_bytes=16_000_000)
 _CONVERSE = _BEDROCK._replace(media=_GEMINI.media, max_files=5)
 
 # By the name of the client's class, or of its nearest base that is listed.

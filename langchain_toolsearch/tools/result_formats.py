@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from ..digests import digest
 from .images import MAX_SIDE_AMONG_MANY, image_facts
-from .results import described, media_kind, with_original
+from .results import described, link_in, media_kind, with_original
 
 WITHHELD = "toolsearch_withheld"
 """The key in the `response_metadata` of a result that was stored without some of its media."""
@@ -28,6 +28,8 @@ class ResultFormat(NamedTuple):
     """If True, an error holds only text, and each image must be whole and of a limited size."""
     needs_reply: bool = False
     """If True, a user's message may not directly follow a result."""
+    needs_bytes: bool = False
+    """If True, media may not be given as a link."""
     # These limits are for a whole request. Media is measured as base64 text.
     max_media: int = 500
     max_files: int = 500
@@ -40,6 +42,7 @@ class ResultFormat(NamedTuple):
             self.takes_blocks and other.takes_blocks,
             self.is_claude or other.is_claude,
             self.needs_reply or other.needs_reply,
+            self.needs_bytes or other.needs_bytes,
             min(self.max_media, other.max_media),
             min(self.max_files, other.max_files),
             min(self.max_bytes, other.max_bytes),
@@ -131,7 +134,9 @@ def _is_rejected(block: Any, result: ToolMessage, accepted: ResultFormat) -> boo
         return False
     if kind not in accepted.media or (accepted.is_claude and result.status == "error"):
         return True
-    if not accepted.is_claude or kind != "image" or not (encoded := _encoded(block)):
+    if not (encoded := _encoded(block)):
+        return accepted.needs_bytes and bool(link_in(block))
+    if not accepted.is_claude or kind != "image":
         return False
     facts = image_facts(encoded)
     return facts is None or block.get("mime_type", facts.mime_type) != facts.mime_type
@@ -212,9 +217,7 @@ def _attachments(message: AnyMessage, at: int, accepted: ResultFormat) -> list[_
 
 def _encoded(block: Any) -> str:
     """Return the base64 text of a block in LangChain's, Anthropic's or OpenAI's form, or ""."""
-    link = block.get("image_url") or block.get("url")
-    link = link.get("url") if isinstance(link, dict) else link
-    if isinstance(link, str) and link.startswith("data:"):
+    if (link := link_in(block)).startswith("data:"):
         return link.partition(",")[2]
     source = block["source"] if isinstance(block.get("source"), dict) else block
     encoded = source.get("base64") or source.get("data")

@@ -66,12 +66,19 @@ def media_kind(block: object) -> str | None:
     return _MEDIA_KINDS.get(block.get("type", "")) if isinstance(block, dict) else None
 
 
+def link_in(block: Block) -> str:
+    """Return the URL of a block in LangChain's or OpenAI's form, or ""."""
+    link = block.get("image_url") or block.get("url")
+    link = link.get("url") if isinstance(link, dict) else link
+    return link if isinstance(link, str) else ""
+
+
 def described(block: Any, fate: str = "cannot be shown") -> Block:
     """Return the line of text that stands in for a link or a block of media."""
     what = block.get("mime_type") or media_kind(block) or "data"
     extras = block.get("extras") or {}
     about = "".join(f" {extras[key]}" for key in ("name", "uri", "description") if extras.get(key))
-    if (url := block.get("url")) and not url.startswith("data:"):
+    if (url := link_in(block)) and not url.startswith("data:"):
         return _text(_encodable(f"[A link to {url} ({what}){about}]"))
     size = f", {len(block['base64'].rstrip('=')) * 3 // 4:,} bytes" if "base64" in block else ""
     return _text(_encodable(f"[The tool returned {what}{size}, which {fate}.{about}]"))
@@ -115,7 +122,7 @@ def _sendable_image(block: Block) -> list[Block]:
     block = block | {"mime_type": facts.mime_type}
     if max(facts.size) <= MAX_SIDE_AMONG_MANY:
         return [block]
-    # If we waited for the 21st image, the earlier ones would have to change, and the cache end.
+    # Scaling only at the 21st image would change the earlier ones, which ends the prompt cache.
     smaller = scaled_down(block["base64"])
     if (scaled := image_facts(smaller)) is None:
         return [described(block)]

@@ -108,6 +108,12 @@ def test_a_broken_image_from_a_python_tool_does_not_end_the_thread(provider, kin
     assert "cannot be shown" in sent
 
 
+@pytest.mark.parametrize("provider", ["bedrock", "converse", "bedrock invoke"])
+def test_bedrock_gets_a_line_for_a_python_tools_link_to_an_image(provider):
+    link = {"type": "image", "url": "https://127.0.0.1:9/a.png"}
+    assert "A link to https://127.0.0.1:9/a.png" in after_a_call("agent", provider, camera(link))[1]
+
+
 @pytest.mark.parametrize("kind", ["node", "agent", "middleware"])
 def test_a_client_that_we_do_not_know_gets_one_string(kind):
     search = ToolSearch(camera(text("Here."), image_block()), always="t")

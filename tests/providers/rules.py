@@ -241,6 +241,8 @@ def bedrock(body):
     """Anthropic's API on Bedrock, for which Anthropic lists no inline tool definitions."""
     for block in (block for message in body["messages"] for block in blocks_of(message)):
         require(block["type"] != "tool_addition", "inline tool definitions are not supported")
+    for key, source in values_in(body["messages"]):
+        require(key != "source" or source["type"] != "url", "URL sources are not supported")
     return anthropic(body)
 
 
