@@ -68,14 +68,14 @@ def agents(tools, index, loading):
 
 def step_times(graph, model, search, loading, messages, mode):
     """Run one turn of a search and several calls, and return the milliseconds of each call's step."""
-    ping, times = call("ping_0", text="hello"), []
+    pings, times = [call(f"ping_{at % LOADED}", text="hello") for at in range(STEPS)], []
     if loading == "dispatch":
-        ping = call("call_tool", name="ping_0", arguments=ping["args"])
+        pings = [call("call_tool", name=each["name"], arguments=each["args"]) for each in pings]
 
     def timed(reply):
         return lambda request: times.append(time.perf_counter()) or reply
 
-    model.replies, model.requests = [search, *map(timed, [ping] * STEPS + ["Done."])], []
+    model.replies, model.requests = [search, *map(timed, [*pings, "Done."])], []
     start = {"messages": messages}
     output = graph.invoke(start) if mode == "sync" else asyncio.run(graph.ainvoke(start))
     if output["messages"][-2].text != "pong":

@@ -54,6 +54,7 @@ class ThreadTools:
         search, others, self.state = self.search, self.others, loaded
         self._entries: dict[str, LoadedEntry] = {e["name"]: e for e in self.state.get("tools", ())}
         self._refusals: dict[str, str] = {}
+        self._choices: dict[str, Sequence[str]] = {}
         self._changed: set[str] = set()
         self._always_sources: dict[str, BaseTool] = {}
         self.always: dict[str, Binding] = {}
@@ -139,8 +140,8 @@ class ThreadTools:
             return call
         name, binding = call.name, self.bindings.get(call.name)
         if binding is None or name in self._changed:
-            unknown = prompts.say(prompts.NOT_YET if searching else prompts.UNKNOWN, name)
-            return replace(call, refusal=self._refusals.get(name, unknown))
+            reason = self._refusals.get(name, prompts.NOT_YET if searching else prompts.UNKNOWN)
+            return replace(call, refusal=prompts.say(reason, name, choices=self._choices.get(name, ())))
         if not (offered := (self.state.get("offered") or {}).get(name)):
             return call.refused(prompts.NOT_OFFERED)
         if offered != self._digest(binding):
@@ -234,7 +235,7 @@ class ThreadTools:
 
     def _bind_always(self, shared: Sequence[str]) -> None:
         recorded = self.state.get("always", {})
-        self._refusals = {name: self._gone(name, meant[0]) for name, meant in recorded.items()}
+        self._refusals = {name: self._gone(meant[0]) for name, meant in recorded.items()}
 
         for source, own in self._always_tools(shared):
 
@@ -263,18 +264,17 @@ class ThreadTools:
             if document:
                 yield document.tool, None
             elif choices and key not in self.always:
-                self._refusals[key] = prompts.say(prompts.HELD_BACK, key, choices=choices)
+                self._refusals[key], self._choices[key] = prompts.HELD_BACK, choices
 
     def _bind_loaded(self) -> dict[str, Binding]:
         bindings: dict[str, Binding] = {}
         for name, entry in self._entries.items():
             if name in self._always_sources or name in self.others:
                 continue
-            self._refusals[name] = self._gone(name, entry["origin"][0])
-            if document := self._documents.get(entry["key"]):
-                binding = document.bound_as(name)
-                if self._is_current(binding, entry["origin"]):
-                    bindings[name] = binding
+            if (document := self._documents.get(entry["key"])) is None:
+                self._refusals[name] = self._gone(entry["origin"][0])
+            elif self._is_current(binding := document.bound_as(name), entry["origin"]):
+                bindings[name] = binding
         # The limits, or a schema, may have changed since the state was written.
         sized: list[LoadedEntry] = [
             {**self._entries[name], "tokens": binding.tokens} for name, binding in bindings.items()
@@ -282,17 +282,17 @@ class ThreadTools:
         kept = within(sized, self.max_loaded, self.search.max_tokens)
         return {entry["name"]: bindings[entry["name"]] for entry in kept}
 
-    def _gone(self, name: str, server: str | None) -> str:
+    def _gone(self, server: str | None) -> str:
         if server in self.view.signed_out:
-            return prompts.say(prompts.SIGNED_OUT, name)
-        return prompts.say(prompts.OUT_OF_REACH if server in self.view.down else prompts.GONE, name)
+            return prompts.SIGNED_OUT
+        return prompts.OUT_OF_REACH if server in self.view.down else prompts.GONE
 
     def _is_current(self, binding: Binding, meant: Sequence[str | None]) -> bool:
         name = binding.name
         if not self.allows(binding.source):
-            self._refusals[name] = prompts.say(prompts.UNKNOWN, name)
+            self._refusals[name] = prompts.UNKNOWN
         elif binding.origin != list(meant):
-            self._refusals[name] = prompts.say(prompts.CHANGED, name)
+            self._refusals[name] = prompts.CHANGED
             self._changed.add(name)
         else:
             self._refusals.pop(name, None)

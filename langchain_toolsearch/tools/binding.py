@@ -64,7 +64,7 @@ class Binding:
         facts = [self.origin, unmarked(self.source), self._own_schema]
         return digest(json.dumps(facts, sort_keys=True, default=str), 16)
 
-    @property
+    @cached_property
     def origin(self) -> list[str | None]:
         """The tool's server and original name, as a list for the graph's state."""
         return list(origin(self.source))
