@@ -14,6 +14,7 @@ from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
 from ..tools.schemas import portable
+from ..tools.validation import non_finite_number
 from ..waiting import start_in_thread
 from .callbacks import CallRequest, Interceptor, intercepted
 from .content_blocks import content_and_artifact
@@ -57,6 +58,8 @@ def make_tool(
     async def run(given: _ToolInput, runtime: Any, *, is_sync: bool) -> Any:
         sent, name, call_id = given
         arguments = with_own_keys(as_meant(sent, schema), own_keys)
+        if problem := non_finite_number(arguments):
+            raise _Failure(f"The call was not sent. {problem}.")
         caller = _caller(listed.name, name, runtime, pausing.is_possible())
 
         rounds = Rounds(

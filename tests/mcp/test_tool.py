@@ -54,6 +54,14 @@ def test_every_kind_of_result_becomes_a_message(raw, result, status, expected):
     assert message.status == status and expected in json.dumps([message.content, message.artifact])
 
 
+def test_a_number_that_json_cannot_hold_is_not_sent_as_null(raw):
+    server = raw("s", ["t"])
+    with MCPServers(connections(server)) as servers:
+        message = run(servers.tools[0], amount=float("inf"))
+    assert "amount: inf is not a finite number" in message.text
+    assert server.calls == []
+
+
 def test_an_interceptor_sees_the_original_name_and_can_change_the_call(raw):
     async def stamp(request, handler):
         return await handler(
