@@ -13,7 +13,6 @@ from statistics import median
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolSearchMiddleware
 from langchain_core._api import LangChainBetaWarning
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 
 from langchain_toolsearch import ToolIndex, ToolIndexMiddleware, ToolSearch, create_search_agent
@@ -24,7 +23,7 @@ from .common import large_catalog, table
 
 warnings.filterwarnings("ignore", category=LangChainBetaWarning)
 
-RUNS, STEPS, LOADED = 40, 5, 5
+RUNS, STEPS, LOADED = 30, 10, 5
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 
 
@@ -36,20 +35,6 @@ def catalog(sets, size):
         StructuredTool(name=name, description=text, args_schema=schema, func=lambda **_: "pong")
         for name, text, schema in [*pings, *real][:size]
     ]
-
-
-def history(length):
-    """Return earlier turns, each a question, a call, its result and an answer."""
-    messages = []
-    for turn in range(length // 4 + 1):
-        made = call("ping_0", text="hello") | {"id": f"call_{turn}"}
-        messages += [
-            HumanMessage("Please ping the server.", id=f"question_{turn}"),
-            AIMessage("", tool_calls=[made], id=f"calls_{turn}"),
-            ToolMessage("pong", tool_call_id=made["id"], name="ping_0", id=f"result_{turn}"),
-            AIMessage("The server answered.", id=f"answer_{turn}"),
-        ]
-    return messages[: length // 4 * 4 + 1]
 
 
 def agents(tools, index, loading):
@@ -66,9 +51,10 @@ def agents(tools, index, loading):
     return list(zip(graphs, models, searches, strict=True))
 
 
-def step_times(graph, model, search, loading, messages, mode):
-    """Run one turn of a search and several calls, and return the milliseconds of each call's step."""
-    pings, times = [call(f"ping_{at % LOADED}", text="hello") for at in range(STEPS)], []
+def turn(rival, loading, history, steps, mode="sync"):
+    """Run a turn of one search and some calls. Return its messages and each step's milliseconds."""
+    graph, model, search = rival
+    pings, times = [call(f"ping_{at % LOADED}", text="hello") for at in range(steps)], []
     if loading == "dispatch":
         pings = [call("call_tool", name=each["name"], arguments=each["args"]) for each in pings]
 
@@ -76,11 +62,31 @@ def step_times(graph, model, search, loading, messages, mode):
         return lambda request: times.append(time.perf_counter()) or reply
 
     model.replies, model.requests = [search, *map(timed, [*pings, "Done."])], []
-    start = {"messages": messages}
+    start = {"messages": [*history, ("user", "Please ping the servers.")]}
     output = graph.invoke(start) if mode == "sync" else asyncio.run(graph.ainvoke(start))
     if output["messages"][-2].text != "pong":
         raise SystemExit(f"The tool did not run: {output['messages'][-2].text}")
-    return [1000 * (later - earlier) for earlier, later in itertools.pairwise(times)]
+    return output["messages"], [1000 * (b - a) for a, b in itertools.pairwise(times)]
+
+
+def history(rival, loading, length):
+    """Have an agent write its own history, in turns of ten messages."""
+    messages = []
+    while len(messages) < length:
+        messages, _ = turn(rival, loading, messages, steps=3)
+    return messages
+
+
+def medians(rivals, loading, length):
+    """Yield the median step of each agent, in a sync graph and then in an async one."""
+    histories = [history(rival, loading, length) for rival in rivals]
+    for mode in ("sync", "async"):
+        times = [[] for _ in rivals]
+        # The agents take turns, so that a busy moment slows them alike.
+        for _ in range(RUNS):
+            for rival, messages, own in zip(rivals, histories, times, strict=True):
+                own += turn(rival, loading, messages, STEPS, mode)[1]
+        yield mode, [median(each) for each in times]
 
 
 def run(sets, plot):
@@ -90,13 +96,16 @@ def run(sets, plot):
         index = ToolIndex(tools, strategy="keyword")
         for loading in ("bind", "dispatch"):
             rivals = agents(tools, index, loading)
-            for length, mode in itertools.product((10, 1_000), ("sync", "async")):
-                messages, times = history(length), [[] for _ in rivals]
-                # The agents take turns, so that a busy moment slows them alike.
-                for _ in range(RUNS):
-                    for rival, own in zip(rivals, times, strict=True):
-                        own += step_times(*rival, loading, messages, mode)
-                peer, *ours = map(median, times)
-                rows.append([size, length, loading, mode, peer, *(each / peer for each in ours)])
-    columns = ["tools", "messages", "loading", "graph", "LangChain, ms", "our middleware", "our nodes"]
+            for length in (10, 1_000):
+                for mode, (peer, *ours) in medians(rivals, loading, length):
+                    rows.append([size, length, loading, mode, peer, *(ms / peer for ms in ours)])
+    columns = [
+        "tools",
+        "messages",
+        "loading",
+        "graph",
+        "LangChain, ms",
+        "our middleware",
+        "our nodes",
+    ]
     table("One graph step", columns, rows)

@@ -3,11 +3,11 @@
 No other module knows an old form. `tests/stored/` has samples of each.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.messages import AIMessage
 
 from ..index.documents import Document, same_tool
 from ..index.lookup import Lookup
@@ -45,13 +45,6 @@ def current_plan(
 ) -> dict[str, Any]:
     """An approval plan of 0.1.0 has only the positions of its calls."""
     return plan if "seals" in plan else plan_for(plan["asked"])
-
-
-def current_history(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-    return [
-        current_message(each) if each.type == "ai" and _RENAMED in each.response_metadata else each
-        for each in messages
-    ]
 
 
 def current_message(message: AIMessage) -> AIMessage:

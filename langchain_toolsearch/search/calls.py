@@ -67,10 +67,7 @@ class Call:
 
     def as_written(self) -> ToolCall:
         """Return the call as the model would write it, inside `call_tool` if it was dispatched."""
-        if not self.dispatched:
-            return self.as_tool_call()
-        arguments = {"name": self.name, "arguments": self.args}
-        return ToolCall(name=CALL_TOOL, args=arguments, id=self.id, type="tool_call")
+        return wrapped_call(self.as_tool_call()) if self.dispatched else self.as_tool_call()
 
     def refused(self, template: str) -> Self:
         return replace(self, refusal=prompts.say(template, self.name))
@@ -83,6 +80,11 @@ class Call:
         """Return a digest of the call's id, name and arguments, and of `more`."""
         facts = [self.id, self.name, self.args, more]
         return digest(json.dumps(facts, sort_keys=True, default=str), 24)
+
+
+def wrapped_call(call: ToolCall) -> ToolCall:
+    arguments = {"name": call["name"], "arguments": call["args"]}
+    return {"name": CALL_TOOL, "args": arguments, "id": call["id"], "type": "tool_call"}
 
 
 def last_ai_message(messages: Sequence[BaseMessage]) -> AIMessage | None:

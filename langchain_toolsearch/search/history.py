@@ -1,13 +1,13 @@
 """The history as a thread stores it, and as a provider must be sent it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from ..tools.valid_names import is_valid, make_valid
 from . import prompts
-from .calls import Call, with_edits
+from .calls import Call, with_edits, wrapped_call
 
 _DISPATCHED = "toolsearch_dispatched"
 """The key in an AI message's `response_metadata` for the ids of the calls that were unwrapped."""
@@ -31,34 +31,46 @@ def stored_call(call: ToolCall, message: AIMessage) -> Call:
     return Call(call["id"], call["name"], call["args"], dispatched)
 
 
-def sendable(messages: Sequence[AnyMessage], own: Collection[str] = ()) -> list[AnyMessage]:
+def sendable(
+    messages: Sequence[AnyMessage],
+    own: Collection[str] = (),
+    convert: Callable[[AIMessage], AIMessage] | None = None,
+) -> list[AnyMessage]:
     """Return a history that providers accept, in which each call is followed by its result.
 
     A call has no result if the user sent a new message while its turn was paused or cancelled.
-    `own` has the names of the agent's own tools, which are never changed.
+    `own` has the names of the agent's own tools, which are never changed. `convert` is first
+    applied to each message with calls.
     """
     sent: list[AnyMessage] = []
     waiting: dict[str | None, str] = {}
-    next_result = 0
+    accepted, next_result = set(own), 0
 
     def answer_the_rest() -> None:
-        sent[next_result:next_result] = [
-            Call(id_, name, {}).answer(prompts.NO_RESULT) for id_, name in waiting.items()
-        ]
+        while waiting:
+            call = Call(*waiting.popitem(), {})
+            sent.insert(next_result, call.answer(prompts.NO_RESULT))
 
+    # This runs over the whole history at each step, so the usual case calls as little as it can.
     for message in messages:
+        if message.type == "tool" and (name := waiting.pop(message.tool_call_id, None)):
+            sent.insert(next_result, message if message.name == name else named(message, name))
+            next_result += 1
+            continue
         if message.type == "ai":
             if waiting:
                 answer_the_rest()
-                waiting = {}
             if message.tool_calls:
-                message = with_valid_names(_wrapped(message), own)
-                waiting = {call["id"]: call["name"] for call in message.tool_calls}
+                if message.response_metadata:
+                    message = _wrapped(convert(message) if convert else message)
+                for call in message.tool_calls:
+                    if (name := call["name"]) not in accepted:
+                        if is_valid(name):
+                            accepted.add(name)
+                        else:
+                            message, name = with_valid_names(message, own), make_valid(name)
+                    waiting[call["id"]] = name
                 next_result = len(sent) + 1
-        elif message.type == "tool" and message.tool_call_id in waiting:
-            sent.insert(next_result, named(message, waiting.pop(message.tool_call_id)))
-            next_result += 1
-            continue
         sent.append(message)
     answer_the_rest()
     return sent
@@ -80,8 +92,7 @@ def with_valid_names(message: AIMessage, own: Collection[str] = ()) -> AIMessage
 
 
 def _wrapped(message: AIMessage) -> AIMessage:
-    if _DISPATCHED not in message.response_metadata:
+    if not (ids := message.response_metadata.get(_DISPATCHED)):
         return message
-    written = [stored_call(call, message).as_written() for call in message.tool_calls]
-    metadata = {k: v for k, v in message.response_metadata.items() if k != _DISPATCHED}
-    return message.model_copy(update={"tool_calls": written, "response_metadata": metadata})
+    written = [wrapped_call(call) if call["id"] in ids else call for call in message.tool_calls]
+    return message.model_copy(update={"tool_calls": written})

@@ -141,7 +141,9 @@ class ThreadTools:
         name, binding = call.name, self.bindings.get(call.name)
         if binding is None or name in self._changed:
             reason = self._refusals.get(name, prompts.NOT_YET if searching else prompts.UNKNOWN)
-            return replace(call, refusal=prompts.say(reason, name, choices=self._choices.get(name, ())))
+            return replace(
+                call, refusal=prompts.say(reason, name, choices=self._choices.get(name, ()))
+            )
         if not (offered := (self.state.get("offered") or {}).get(name)):
             return call.refused(prompts.NOT_OFFERED)
         if offered != self._digest(binding):

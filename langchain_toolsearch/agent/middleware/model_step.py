@@ -18,7 +18,7 @@ from ...search.thread import ThreadTools
 from ...search.turn import TurnRecord
 from ...tools.binding import Binding
 from ..clients import NAMED
-from ..migrations import current_history
+from ..migrations import current_message
 from ..model_call import kept, with_prefetch
 from ..nesting import carrying, loaded_by_this_agent
 from ..offered_tools import OfferGuard
@@ -64,7 +64,7 @@ class ModelStep:
         self._plan = Plan(tools.offer(guard.shown, covered), NAMED[tools.search.loading])
         uncovered = [tool for tool in self._theirs if name_of(tool) not in self._covered]
         own = {*self._others, *self._output_names()}
-        messages = sendable(current_history(self._given.messages), own)
+        messages = sendable(self._given.messages, own, current_message)
         return SearchRequest.of(self._given, self._plan, tools=uncovered, messages=messages)
 
     def finish(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
