@@ -7,32 +7,25 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     AgentMiddleware,
     HumanInTheLoopMiddleware,
-    ModelResponse,
     after_model,
     hook_config,
 )
-from langchain_core.messages import AIMessage, HumanMessage
-from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.errors import GraphBubbleUp
-from langgraph.graph import START, StateGraph
-from langgraph.prebuilt import tools_condition
 from langgraph.types import CachePolicy
 
 from langchain_toolsearch import (
-    DeepToolIndexMiddleware,
     SearchModelNode,
-    SearchState,
     ToolIndex,
     ToolIndexMiddleware,
     ToolSearch,
-    ToolSearchNode,
     origin,
 )
 from langchain_toolsearch.scripted import ScriptedModel, call
 
 from ..agents import Driver, by_keyword, load, use
+from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, OwnBeforeModel, ReplyCache, loop, written
 from ..samples import make
 
 WIPE_IT = {"messages": [("user", "Wipe it.")]}
@@ -47,11 +40,6 @@ def only_admins_wipe(tool, runtime):
     return runtime.context["is_admin"] or not is_wipe(tool, runtime)
 
 
-def written(*calls):
-    """Return an AI message that no model step produced."""
-    return AIMessage("", tool_calls=[each | {"id": f"id_{at}"} for at, each in enumerate(calls)])
-
-
 def assert_asked_or_refused(run):
     assert "__interrupt__" in run.output or run.results[-1].status == "error"
 
@@ -63,56 +51,6 @@ def index(ran):
     index.set_server("staging", [make("wipe", ran=ran)])
     index.set_server("prod", [make("wipe", ran=ran)])
     return index
-
-
-class ReplyCache(AgentMiddleware):
-    """Answers a user message that it has seen before with the reply that it got then."""
-
-    def __init__(self, replies=()):
-        self.replies, self.hits = dict(replies), 0
-
-    def lookup(self, messages):
-        last = messages[-1]
-        if not isinstance(last, HumanMessage) or last.text not in self.replies:
-            return None
-        self.hits += 1
-        # With its old id, the reply would replace the earlier one in the same thread.
-        return self.replies[last.text].model_copy(update={"id": None}, deep=True)
-
-    def keep(self, messages, reply):
-        self.replies[messages[-1].text] = reply
-
-    def wrap_model_call(self, request, handler):
-        if reply := self.lookup(request.messages):
-            return ModelResponse([reply])
-        response = handler(request)
-        self.keep(request.messages, response.result[-1])
-        return response
-
-    async def awrap_model_call(self, request, handler):
-        if reply := self.lookup(request.messages):
-            return ModelResponse([reply])
-        response = await handler(request)
-        self.keep(request.messages, response.result[-1])
-        return response
-
-    def around(self, model_node):
-        """Return a graph node that calls `model_node` only if the cache has no reply."""
-
-        def call_model(state, config):
-            if reply := self.lookup(state["messages"]):
-                return {"messages": [reply]}
-            update = model_node.invoke(state, config)
-            self.keep(state["messages"], update["messages"][-1])
-            return update
-
-        return RunnableLambda(call_model)
-
-
-def loop(model_node, search, **node_options):
-    builder = StateGraph(SearchState).add_edge(START, "model").add_edge("tools", "model")
-    builder.add_node("model", model_node, **node_options).add_node("tools", ToolSearchNode(search))
-    return builder.add_conditional_edges("model", tools_condition)
 
 
 @pytest.fixture(params=["before", "after", "around the model node"])
@@ -409,78 +347,6 @@ def test_a_model_that_runs_its_bound_tools_cannot_run_one_that_needs_approval(
     run = drive(search, SelfServing(replies=[load("wipe"), "ok"])).run()
     assert run.bound[-1] == ["wipe"]
     assert ran == []
-
-
-class SyncHook(ToolIndexMiddleware):
-    seen = 0
-
-    def after_model(self, state, runtime):
-        self.seen += 1
-
-
-class AsyncHook(ToolIndexMiddleware):
-    seen = 0
-
-    async def aafter_model(self, state, runtime):
-        self.seen += 1
-
-
-class BothHooks(SyncHook, AsyncHook):
-    pass
-
-
-class CallsSuper(ToolIndexMiddleware):
-    seen = 0
-
-    def after_model(self, state, runtime):
-        self.seen += 1
-        return super().after_model(state, runtime)
-
-    async def aafter_model(self, state, runtime):
-        self.seen += 1
-        return await super().aafter_model(state, runtime)
-
-
-class OwnInit(SyncHook):
-    def __init__(self, search, *, label="audit"):
-        self.label = label
-        super().__init__(search)
-        self.seen = 0
-
-
-class Audit(AgentMiddleware):
-    seen = 0
-
-    def after_model(self, state, runtime):
-        self.seen += 1
-
-
-class MixinFirst(Audit, ToolIndexMiddleware):
-    pass
-
-
-class MixinLast(ToolIndexMiddleware, Audit):
-    pass
-
-
-class DeepHook(DeepToolIndexMiddleware):
-    seen = 0
-
-    def after_model(self, state, runtime):
-        self.seen += 1
-
-
-class OwnBeforeModel(ToolIndexMiddleware):
-    seen = 0
-
-    def before_model(self, state, runtime):
-        self.seen += 1
-
-    async def abefore_model(self, state, runtime):
-        self.seen += 1
-
-
-SUBCLASSES = [SyncHook, BothHooks, CallsSuper, OwnInit, MixinFirst, MixinLast, OwnBeforeModel]
 
 
 def with_only(middleware, mode, replies):
