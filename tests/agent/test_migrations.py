@@ -1,18 +1,89 @@
-"""Threads that 0.1.0 stored while they were paused on a call of `alt_1_wipe`."""
+"""Threads that 0.1.0 stored while they were paused, and threads that began without us."""
 
+import json
 import lzma
+import re
+import sqlite3
+from collections import Counter
+from contextlib import closing
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
+from langchain_toolsearch import ToolIndex, ToolSearch
+from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ..agents import Driver, by_keyword, find, use
-from ..samples import ROOT
-from ..stored.threads import THREADS, agent, wipe
+from ..agents import Driver, by_keyword, find, use, with_middleware
+from ..on_disk import OnDisk
+from ..samples import ROOT, make
+from ..stored import threads
+from ..stored.conversations import CONVERSATIONS
+from ..stored.threads import THREADS, wipe
+
+
+@pytest.fixture(scope="module")
+def conversations():
+    return lzma.decompress((ROOT / "tests/stored/conversations-1.sqlite.xz").read_bytes())
+
+
+@pytest.fixture
+def go_on(conversations, tmp_path, ran):
+    """Resume a stored conversation, and add a turn that calls two tools without a search.
+
+    Returns the server, whose first request is the last one that 0.1.0 sent.
+    """
+    file = tmp_path / "conversations.sqlite"
+    file.write_bytes(conversations)
+
+    def go_on(conversation, mode):
+        thread = str(conversation)
+        with closing(sqlite3.connect(file)) as database:
+            [[sent]] = database.execute("SELECT body FROM last_requests WHERE thread = ?", [thread])
+        replies = [call("alt_1_wipe", n=1)] if conversation.pause == "after a search" else []
+        replies += ["Wiped.", [call("clock", n=2), call("alt_1_wipe", n=3)], "Wiped again."]
+        with conversation.api(replies) as api:
+            api.bodies.append(json.loads(sent))
+            run = OnDisk(Driver("agent", mode, [], api.model), file, thread)
+            conversation.build(run, ran).finish()
+            assert run.output["messages"][-1].text == "Wiped."
+            run.run({"messages": [("user", "Again.")]}).finish(resume=False)
+            assert run.output["messages"][-1].text == "Wiped again."
+        return api
+
+    yield go_on
+    file.unlink()
+
+
+@pytest.mark.parametrize("conversation", CONVERSATIONS, ids=str)
+def test_a_conversation_runs_the_right_tool_once_and_goes_on(go_on, ran, conversation, mode):
+    api = go_on(conversation, mode)
+    has_run = conversation.pause == "beside a finished call"
+    assert sorted(ran) == [("clock", 2), *[("prod", 1)] * (not has_run), ("prod", 3)]
+    assert json.dumps(api.bodies[-1]).count("prod did 1") == 1
+
+
+# `tools_for` stores nothing about a request, so it cannot repeat an earlier release's wording.
+APPEND_ONLY = [each for each in CONVERSATIONS if each.mode != "bind" and each.way != "node"]
+
+
+def most_repeated_definition(body):
+    described = re.findall(r"description\W+(?:prod\W+)?(The \w+ tool of \w+)", json.dumps(body))
+    return max(Counter(described).values())
+
+
+@pytest.mark.parametrize("conversation", APPEND_ONLY, ids=str)
+def test_a_conversations_new_requests_extend_one_another_and_repeat_nothing(go_on, conversation):
+    api = go_on(conversation, "sync")
+    del api.bodies[0]
+    assert api.only_grew()
+    # Under dispatch, the release stored definitions in search results, which are sent as they are.
+    if (conversation.mode, conversation.pause) != ("dispatch", "after a tool came back"):
+        assert most_repeated_definition(api.bodies[-1]) == 1
 
 
 @pytest.fixture
@@ -23,7 +94,7 @@ def resume(tmp_path, ran):
     def resume(thread, decision, model):
         with SqliteSaver.from_conn_string(str(file)) as saver:
             graph, config = (
-                agent(thread, model, saver, ran),
+                threads.agent(thread, model, saver, ran),
                 {"configurable": {"thread_id": thread}},
             )
             answer = decision if "per call" in thread else {"decisions": [decision]}
@@ -73,3 +144,91 @@ def test_the_upgrade_step_resumes_a_thread_that_stopped_at_a_step_that_is_gone(r
     assert new.run(None).output["__interrupt__"] and ran == []
     new.decide("approve")
     assert ran == [("b", 1)]
+
+
+@pytest.fixture(params=["batched", "per_call"])
+def upgraded(request, agent, side):
+    """A thread that was paused on a call, in an app that has since got the middleware."""
+
+    def start(old, search, **options):
+        def guard():
+            return [HumanInTheLoopMiddleware({old.name: True}, interrupt_mode=request.param)]
+
+        run = agent(search, [call(old.name, sum=5), "ok"])
+        saver = run.graph.checkpointer
+        run.graph = create_agent(run.model, [old], middleware=guard(), checkpointer=saver)
+        assert run.run().output["__interrupt__"]
+        options |= {side: guard(), "checkpointer": saver}
+        run.graph = with_middleware(run.model, search, **options)
+        return run
+
+    return start
+
+
+def answer(run, decision):
+    [question] = run.output["__interrupt__"]
+    is_batch = "action_requests" in question.value
+    return run.run(Command(resume={"decisions": [decision]} if is_batch else decision))
+
+
+def approve(run):
+    return answer(run, {"type": "approve"})
+
+
+@pytest.mark.parametrize("place", ["index", "both", "agent", "always"])
+def test_an_approved_call_runs(upgraded, ran, place):
+    pay = make("pay", ran=ran)
+    indexed = [pay] if place in ("index", "both") else []
+    search = by_keyword(indexed, always=[pay] if place == "always" else [])
+    run = approve(upgraded(pay, search, tools=[pay] if place in ("agent", "both") else []))
+    assert ran == [("pay", {"sum": 5})] and run.output["messages"][-1].text == "ok"
+
+
+@pytest.mark.parametrize("old_name", ["pay", "bank_pay"])
+def test_it_finds_a_servers_tool_by_the_name_that_another_client_gave_it(upgraded, ran, old_name):
+    index = ToolIndex(strategy="keyword")
+    index.set_server("bank", [make("pay", ran=ran)])
+    approve(upgraded(make(old_name), ToolSearch(index)))
+    assert ran == [("pay", {"sum": 5})]
+
+
+def test_the_agents_own_tool_runs_and_not_a_namesake(upgraded, ran, twins):
+    own = make("wipe", "Our own.")
+    run = approve(upgraded(own, by_keyword(twins), tools=[own]))
+    assert ran == [] and run.results[0].text == "wipe ran"
+
+
+def test_a_name_that_two_servers_have_runs_neither(upgraded, ran, twins):
+    run = approve(upgraded(make("wipe"), by_keyword(twins)))
+    assert ran == [] and "not certain" in run.results[0].text
+
+
+def test_a_servers_tool_does_not_run_while_another_server_has_yet_to_list(upgraded, ran):
+    index = ToolIndex(strategy="keyword")
+    index.set_server("staging", [make("wipe", ran=ran)])
+    awaited = core_of(index).register("prod", None)
+    run = approve(upgraded(make("wipe"), ToolSearch(index)))
+    assert awaited.is_awaited and ran == [] and "not certain" in run.results[0].text
+
+
+def test_allow_holds(upgraded, ran):
+    pay = make("pay", ran=ran)
+    run = approve(upgraded(pay, by_keyword([pay], allow=lambda *_: False), tools=[pay]))
+    assert ran == [] and run.results[0].status == "error"
+
+
+@pytest.mark.parametrize("last", ["approve", "reject"])
+def test_a_new_needs_approval_asks_and_does_not_refuse(upgraded, ran, last):
+    pay = make("pay", ran=ran)
+    run = approve(upgraded(pay, by_keyword([pay], needs_approval=lambda *_: True)))
+    assert run.asked == ["pay"] and ran == []
+    while "__interrupt__" in answer(run, {"type": last}).output:
+        assert ran == []
+    assert ran == ([("pay", {"sum": 5})] if last == "approve" else [])
+
+
+def test_a_history_that_ends_with_a_direct_result_still_goes_to_the_model(agent):
+    made = {"role": "ai", "content": "", "tool_calls": [{**call("pay"), "id": "1"}]}
+    history = [("user", "Hi."), made, {"role": "tool", "content": "paid", "tool_call_id": "1"}]
+    run = agent(by_keyword([make("pay", return_direct=True)]), ["ok"]).run({"messages": history})
+    assert run.output["messages"][-1].text == "ok"
