@@ -12,6 +12,7 @@ from ..digests import digest
 from ..tools.arguments import as_object
 from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
+from ..tools.validation import non_finite_number
 from . import prompts
 
 UNREADABLE = "unreadable_json"
@@ -124,6 +125,7 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     Left as it is, such a call ends the run, and some providers then reject the history. Blank
     arguments count as no arguments, and any other text makes a call that is refused.
     """
+    message = _without_infinity(message, not_tools)
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
     is_cut_off = _was_cut_off(message)
     if not broken and not is_cut_off:
@@ -145,6 +147,17 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     left = [call for call in message.invalid_tool_calls if call not in broken]
     edited = with_edits(message, calls + mended, mended)
     return edited.model_copy(update={"invalid_tool_calls": left}) if mended else message
+
+
+def _without_infinity(message: AIMessage, not_tools: Collection[str]) -> AIMessage:
+    """`1e999` is parsed as infinity, which most clients cannot send back in the history."""
+    if not any(non_finite_number(call["args"]) for call in message.tool_calls):
+        return message
+    calls = [Call.of(call, dispatching=False) for call in message.tool_calls]
+    for at, call in enumerate(calls):
+        if call.name not in not_tools and (problem := non_finite_number(call.args)):
+            calls[at] = replace(call, args={UNREADABLE: problem})
+    return with_edits(message, calls, calls)
 
 
 def _is_blank(arguments: object) -> bool:

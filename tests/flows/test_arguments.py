@@ -160,6 +160,17 @@ def test_a_call_that_is_not_json_is_answered_and_the_run_goes_on(
     assert run.output["messages"][-1].text == "ok"
 
 
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "bedrock", "ollama"])
+@pytest.mark.parametrize("kind", ["node", "agent", "middleware"])
+def test_an_infinite_number_is_refused_and_does_not_end_the_thread(kind, provider, ran):
+    loading = "dispatch" if provider == "bedrock" else "bind"
+    search = by_keyword([make("pay", ran=ran)], always="pay", loading=loading)
+    with Loopback(provider, [[call("pay", x=float("inf")), call("pay", x=1)], "ok"]) as api:
+        run = Driver(kind, "sync", search, api.model).run()
+    assert ran == [("pay", {"x": 1})]
+    assert run.output["messages"][-1].text == "ok"
+
+
 def test_a_streamed_call_that_the_token_limit_cut_off_does_not_run(seeing, ran):
     search = by_keyword([make("delete", ran=ran)], always="delete")
     with Loopback(
