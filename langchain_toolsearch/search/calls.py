@@ -128,25 +128,24 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     message = _without_infinity(message, not_tools)
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
     is_cut_off = _was_cut_off(message)
-    if not broken and not is_cut_off:
-        return message
-    texts = [(call["id"], call["name"], call["args"] or "") for call in broken]
-    calls = [Call.of(call, dispatching=False) for call in message.tool_calls]
     # A stream's parser closes the brackets of a call that the token limit cut off.
-    if calls and not broken and calls[-1].name not in not_tools:
-        last = calls.pop()
-        texts = [(last.id, last.name, json.dumps(last.args, ensure_ascii=False, default=str))]
-    mended = [
-        Call(
-            id_ or uuid.uuid4().hex,
-            name or "unnamed",
-            {} if _is_blank(text) and not is_cut_off else {UNREADABLE: text[:_QUOTED]},
-        )
-        for id_, name, text in texts
-    ]
+    cut = message.tool_calls[-1] if message.tool_calls and is_cut_off and not broken else None
+    calls, mended = [Call.of(call, dispatching=False) for call in message.tool_calls], list[Call]()
+    for at, call in enumerate(message.tool_calls):
+        # Python reads 1e999 as infinity, which clients then fail to encode.
+        if call["name"] not in not_tools and (call is cut or non_finite_number(call["args"])):
+            text = json.dumps(call["args"], ensure_ascii=False, default=str)
+            calls[at] = Call(call["id"], call["name"], {UNREADABLE: text[:_QUOTED]})
+            mended.append(calls[at])
+    for each in broken:
+        text = each["args"] or ""
+        arguments = {} if _is_blank(text) and not is_cut_off else {UNREADABLE: text[:_QUOTED]}
+        calls.append(Call(each["id"] or uuid.uuid4().hex, each["name"] or "unnamed", arguments))
+        mended.append(calls[-1])
+    if not mended:
+        return message
     left = [call for call in message.invalid_tool_calls if call not in broken]
-    edited = with_edits(message, calls + mended, mended)
-    return edited.model_copy(update={"invalid_tool_calls": left}) if mended else message
+    return with_edits(message, calls, mended).model_copy(update={"invalid_tool_calls": left})
 
 
 def _without_infinity(message: AIMessage, not_tools: Collection[str]) -> AIMessage:

@@ -85,8 +85,8 @@ BAD_DISPATCH = (
     f"with all of that tool's arguments. Call {SEARCH_TOOL} if you have no tool yet."
 )
 UNREADABLE = (
-    "The arguments for {name} were not a whole, valid JSON object, so it did not run. "
-    "Call it again, with shorter ones if they were cut off."
+    "The arguments for {name} were not a whole, valid JSON object with finite numbers, so it did "
+    "not run. Call it again, with shorter ones if they were cut off."
 )
 READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 
