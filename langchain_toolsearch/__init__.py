@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from .evaluation import Evaluation as Evaluation
     from .evaluation import evaluate as evaluate
     from .index.catalog import Scope as Scope
+    from .index.core import Hit as Hit
     from .index.documents import Document as Document
     from .index.strategies.base import Strategy as Strategy
-    from .index.tool_index import Hit as Hit
     from .index.tool_index import ToolIndex as ToolIndex
     from .index.vectors.local_model import LocalEmbeddings as LocalEmbeddings
     from .mcp_servers import MCPServers as MCPServers
@@ -38,7 +38,7 @@ _MODULES = {
     "DeepToolIndexMiddleware": "agent.middleware.deep",
     "Document": "index.documents",
     "Evaluation": "evaluation",
-    "Hit": "index.tool_index",
+    "Hit": "index.core",
     "IndexUnavailableError": "errors",
     "LoadedTools": "agent.state",
     "LocalEmbeddings": "index.vectors.local_model",

@@ -9,8 +9,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
+from ..index.catalog import Lookup
 from ..index.documents import Document, same_tool
-from ..index.lookup import Lookup
 from ..search import prompts
 from ..search.calls import Call
 from ..search.history import stored_call, unwrapped

@@ -18,10 +18,9 @@ from ..forks import NO_FORK, new_lock
 from ..tools.origins import origin
 from ..tools.resolver import NameResolver
 from ..waiting import is_on_a_loop
-from .catalog import Allow, Catalog, CatalogChange, Scope
+from .catalog import Allow, Catalog, CatalogChange, Lookup, Scope, tie_break
 from .documents import Document, ToolLike, distinct_tools, document_of
 from .locks import ReadWriteLock, StaleRead, Unlocked, uninterrupted
-from .lookup import Lookup, tie_break
 from .server_names import Registration, ServerTools
 from .strategies.base import Strategy
 from .strategies.vector import VectorStrategy
@@ -60,8 +59,7 @@ class IndexCore:
         self.personal = PersonalTools(self._servers)
         self._set_by_hand: dict[str, Registration] = {}
         self._user_sources: tuple[weakref.ref[UserSource], ...] = ()
-        self._hints = dict(hints)
-        self._has_checked_hints = not hints
+        self._hints, self._unchecked_hints = dict(hints), list(hints)
         self._teacher = Teacher(self.vectors) if self.vectors else None
         self._version = 0
         self._changing, self._embedding_for_user = new_lock(), new_lock()
@@ -228,12 +226,11 @@ class IndexCore:
         return [hit for hit in hits if restarts <= _FULL_RESTARTS or not allow or allow(hit.tool)]
 
     def explain(self, query: str, name: str) -> str:
-        request = self.vectors.request(query, None) if self.vectors else None
-        if not (self.vectors and request):
-            with self._lock.reading() if _has_state(self.strategy) else nullcontext():
-                return self.strategy.explain(query, self.catalog.by_name[name])
-        with self._lock.reading():
-            return self.vectors.explain_request(request, self.catalog.by_name[name])
+        explain: Callable[[Document], str] = partial(self.strategy.explain, query)
+        if self.vectors:
+            explain = partial(self.vectors.explain_request, self.vectors.request(query, None))
+        with self._lock.reading() if _has_state(self.strategy) else nullcontext():
+            return explain(self.catalog.by_name[name])
 
     def _sources(self) -> list[UserSource]:
         return [source for each in self._user_sources if (source := each())]
@@ -244,10 +241,9 @@ class IndexCore:
 
     def _report_unused_hints(self) -> None:
         """Warn at the first search, since tools may be added long after the hints."""
-        if not self._has_checked_hints and not self.personal_servers:
-            self._has_checked_hints = True
-            find, namesakes = self.catalog.find, self.catalog.namesakes
-            if unused := [key for key in self._hints if not (find(key) or namesakes(key))]:
+        if self._unchecked_hints and not self.personal_servers:
+            keys, self._unchecked_hints, catalog = self._unchecked_hints, [], self.catalog
+            if unused := [key for key in keys if not (catalog.find(key) or catalog.namesakes(key))]:
                 logger.warning("There are hints for %s, but no such tool. Check the names.", unused)
 
     def _change(self, plan: Callable[[], CatalogChange]) -> None:

@@ -129,9 +129,7 @@ def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
             "Shorten it."
         )
     try:
-        schema = (
-            portable(tool.args_schema) if isinstance(tool.args_schema, dict) else _schema_of(tool)
-        )
+        schema = _schema_of(tool)
     except SchemaLimitError as error:
         raise ValueError(f"Tool {tool.name!r} cannot be indexed: {error}. Simplify it.") from None
     own_hints = (tool.metadata or {}).get(HINTS_KEY, ())
@@ -149,6 +147,8 @@ def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
 
 def _schema_of(tool: BaseTool) -> dict[str, Any]:
     """Return the schema with its references resolved, which `tool.args` leaves dangling."""
+    if isinstance(tool.args_schema, dict):
+        return portable(tool.args_schema)
     properties = tool.args
     model = tool.tool_call_schema if "'$ref'" in repr(properties) else None
     if not isinstance(model, type):

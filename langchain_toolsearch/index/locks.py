@@ -84,7 +84,6 @@ class ReadWriteLock:
 def uninterrupted(work: Callable[[], None]) -> None:
     """Run `work` to its end even if Ctrl-C is pressed, which interrupts only the main thread."""
     if threading.current_thread() is not threading.main_thread():
-        work()
-        return
+        return work()
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(copy_context().run, work).result()
+        return pool.submit(copy_context().run, work).result()

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..errors import EmbeddingError
-from .catalog import Allow
+from .catalog import Allow, Lookup
 from .core import MAX_QUERY, Hit, IndexCore
 from .language import script_of
-from .lookup import Lookup
 from .strategies.base import Strategy
 from .strategies.hybrid import HybridStrategy
 

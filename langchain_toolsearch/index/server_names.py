@@ -23,7 +23,7 @@ class Naming(NamedTuple):
     rivals: tuple[str, ...]
 
 
-class _NamedCopy(NamedTuple):
+class _ToolCopy(NamedTuple):
     given: BaseTool
     tool: BaseTool
     naming: Naming
@@ -46,7 +46,7 @@ class Registration:
     """Starts to fetch the server's tools again if their list has expired."""
     number: int | None = None
     """Tells apart registrations with one server name. It is None until the first listing."""
-    copies: dict[str, _NamedCopy] = field(default_factory=dict)
+    copies: dict[str, _ToolCopy] = field(default_factory=dict)
 
     @property
     def is_awaited(self) -> bool:
@@ -189,14 +189,12 @@ class ServerTools:
         is_alias = name != source.resolver.preferred(source.server, origin.name)
         return Naming(name, is_alias or len(self._offers[origin.name]) > 1 or bool(rivals), rivals)
 
-    def _copy(
-        self, source: Registration, name: str, tool: BaseTool, ahead: list[str]
-    ) -> _NamedCopy:
+    def _copy(self, source: Registration, name: str, tool: BaseTool, ahead: list[str]) -> _ToolCopy:
         old, naming = source.copies.get(name), self._naming(source, name, ahead)
         if old and old.given is tool and old.naming == naming:
             return old
         copy = with_origin(tool, name, self._owners[name][0], marked=naming.marked)
-        return _NamedCopy(tool, copy, naming)
+        return _ToolCopy(tool, copy, naming)
 
 
 def _awaited(source: Registration, listings: Collection[Registration]) -> list[str]:

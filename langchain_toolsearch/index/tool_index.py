@@ -17,8 +17,6 @@ from .documents import ToolLike, distinct_tools
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
 
-__all__ = ["Hit", "IndexCore", "ToolIndex", "core_of"]
-
 
 class ToolIndex:
     """A searchable catalog of tools. It is safe to share between threads.

@@ -12,10 +12,9 @@ import numpy as np
 from langchain_core.tools import BaseTool
 
 from ..tools.origins import Origin, with_origin
-from .catalog import Catalog, CatalogChange
+from .catalog import TOPIC_SAMPLES, Catalog, CatalogChange, Lookup, Mask, Topics, spellings
 from .documents import Document
 from .language import Language, language_of
-from .lookup import TOPIC_SAMPLES, Lookup, Mask, Topics, spellings
 from .server_names import Registration, ServerTools
 
 MAX_SPARE = 2_000
@@ -82,8 +81,7 @@ class PersonalTools:
         self._indexed: weakref.WeakSet[UserDocuments] = weakref.WeakSet()
         # A name never changes its meaning, so these only grow. Other threads read them.
         self._origins: dict[str, Origin] = {}
-        self.names_by_original: dict[str, tuple[str, ...]] = {}
-        self.names_by_spelling: dict[str, tuple[str, ...]] = {}
+        self.by_spelling: dict[str, tuple[str, ...]] = {}
 
     def plan(
         self,
@@ -111,7 +109,9 @@ class PersonalTools:
                 del self._versions[key]
             self._versions |= new
             for each in new.values():
-                self._note_name(each)
+                for text in spellings(each) if each.name not in self._origins else ():
+                    self.by_spelling[text] = (*self.by_spelling.get(text, ()), each.name)
+                self._origins[each.name] = each.origin
             self._indexed.update(indexed.values())
             made.update(indexed)
 
@@ -128,21 +128,12 @@ class PersonalTools:
         spare = [k for k, each in self._versions.items() if not (each in held or k[0].is_closed)]
         return closed + spare[: max(len(spare) - MAX_SPARE, 0)]
 
-    def _note_name(self, document: Document) -> None:
-        if document.name not in self._origins:
-            self._origins[document.name] = document.origin
-            groups = [(self.names_by_spelling, each) for each in spellings(document)]
-            for names, key in [*groups, (self.names_by_original, document.origin.name)]:
-                names[key] = (*names.get(key, ()), document.name)
-
 
 class UserCatalog(Lookup):
     """The shared tools and one user's own. Each graph step makes one, so it copies nothing."""
 
-    def __init__(
-        self, shared: Catalog, personal: PersonalTools, indexed: Sequence[UserDocuments]
-    ) -> None:
-        self._shared, self._personal, self._given = shared, personal, indexed
+    def __init__(self, shared: Catalog, personal: PersonalTools, own: list[UserDocuments]) -> None:
+        self._shared, self._personal, self._given = shared, personal, own
 
     @property
     def by_name(self) -> Mapping[str, Document]:
@@ -179,18 +170,10 @@ class UserCatalog(Lookup):
             mask[[each.slot for name, each in own.by_name.items() if name not in taken]] = True
         return mask
 
-    def namesakes(self, original: str) -> Sequence[Document]:
-        own = self._own(self._personal.names_by_original.get(original, ()))
-        return [*self._shared.namesakes(original), *own]
-
     def with_spelling(self, spelling: str) -> Iterable[Document]:
-        own = self._own(self._personal.names_by_spelling.get(spelling, ()))
-        return [*self._shared.with_spelling(spelling), *own]
+        own = map(self.by_name.get, self._personal.by_spelling.get(spelling, ()))
+        return [*self._shared.with_spelling(spelling), *(d for d in own if d and d.is_personal)]
 
     @property
     def _indexed(self) -> list[UserDocuments]:
         return [own for own in self._given if own.by_name and not own.source.is_closed]
-
-    def _own(self, names: Iterable[str]) -> list[Document]:
-        by_name = self.by_name
-        return [each for each in map(by_name.get, names) if each and each.is_personal]

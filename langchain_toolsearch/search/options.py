@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeVar
 
 from langchain_core.tools import BaseTool
 
+from ..index.catalog import Lookup
 from ..index.documents import Document, ToolLike, as_tool, same_tool
-from ..index.lookup import Lookup
 from ..index.strategies.regex import RegexStrategy
 from ..index.tool_index import ToolIndex, core_of
 from ..tools.binding import Binding

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..index.lookup import is_selection
+from ..index.catalog import is_selection
 from ..index.relevance import Found
 from ..index.strategies.regex import RegexStrategy
 from ..index.words import stems

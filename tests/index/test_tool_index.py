@@ -167,6 +167,14 @@ async def test_asearch_leaves_the_event_loop_free():
     assert len(await ToolIndex([make("a")], strategy=WaitsForTheLoop()).asearch("?")) == 1
 
 
+def test_hints_for_no_tool_are_reported_at_the_first_search_only(caplog):
+    index = ToolIndex(strategy="keyword", hints={"log": ["x"], "s/log": ["x"], "typo": ["x"]})
+    index.set_server("s", [make("log")])
+    index.search("x")
+    index.search("x")
+    assert [record.args for record in caplog.records] == [(["typo"],)]
+
+
 def test_an_index_shows_exactly_the_members_that_the_reference_lists():
     reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     section = re.search(r"^## `ToolIndex\b.*?(?=^## )", reference, re.MULTILINE | re.DOTALL)[0]

@@ -14,9 +14,8 @@ from tqdm.auto import tqdm
 from ...digests import digest
 from ...errors import IndexUnavailableError
 from ...tools.origins import Origin
-from ..catalog import Scope
+from ..catalog import Mask, Scope
 from ..documents import Document
-from ..lookup import Mask
 from ..vectors import records
 from ..vectors.embedder import Embedder, Vectors
 from ..vectors.lessons import Lesson, Lessons, Nearest, key_of

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ...forks import new_lock
-from ..lookup import Mask
+from ..catalog import Mask
 from .embedder import Vectors
 
 # Past this many tools, the least typical are also scanned: a share of them, up to a limit.

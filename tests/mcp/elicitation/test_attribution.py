@@ -85,7 +85,7 @@ async def test_the_question_of_a_call_that_timed_out_is_not_the_next_callers():
             raise TimeoutError
     async with known.calling(second, 60, in_turn=False):
         known.asked(1)
-    assert known.take_asker(1) is None
+    assert known.take_caller(1) is None
 
 
 def test_an_old_server_is_told_of_questions_only_if_there_is_a_callback(over_http):
