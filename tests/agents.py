@@ -43,8 +43,10 @@ def with_middleware(model, search, before=(), after=(), **options):
     return create_agent(model, middleware=middleware, **options)
 
 
-def with_both_nodes(model, search, checkpointer=None, store=None, **options):
-    builder = StateGraph(SearchState).add_edge(START, "model").add_edge("tools", "model")
+def with_both_nodes(
+    model, search, checkpointer=None, store=None, state_schema=SearchState, **options
+):
+    builder = StateGraph(state_schema).add_edge(START, "model").add_edge("tools", "model")
     builder.add_node("model", SearchModelNode(model, search, **options))
     builder.add_node("tools", ToolSearchNode(search))
     builder.add_conditional_edges("model", tools_condition)

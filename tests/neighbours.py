@@ -1,13 +1,16 @@
-"""What users put beside our middleware and nodes: reply caches, and subclasses with hooks."""
+"""What users put beside our middleware and nodes: state, reply caches and subclasses."""
 
+from langchain.agents import AgentState
 from langchain.agents.middleware import (
     AgentMiddleware,
     ModelResponse,
 )
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import tools_condition
+from langgraph.types import interrupt
 
 from langchain_toolsearch import (
     DeepToolIndexMiddleware,
@@ -15,6 +18,20 @@ from langchain_toolsearch import (
     ToolIndexMiddleware,
     ToolSearchNode,
 )
+
+
+class TitledGraph(SearchState):
+    title: str
+
+
+class TitledAgent(AgentState):
+    title: str
+
+
+@tool
+def ask() -> str:
+    """Ask the user."""
+    return f"heard {interrupt('Which one?')}"
 
 
 def written(*calls):
@@ -67,7 +84,7 @@ class ReplyCache(AgentMiddleware):
 
 
 def loop(model_node, search, **node_options):
-    builder = StateGraph(SearchState).add_edge(START, "model").add_edge("tools", "model")
+    builder = StateGraph(TitledGraph).add_edge(START, "model").add_edge("tools", "model")
     builder.add_node("model", model_node, **node_options).add_node("tools", ToolSearchNode(search))
     return builder.add_conditional_edges("model", tools_condition)
 

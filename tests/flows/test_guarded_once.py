@@ -1,101 +1,248 @@
-"""No guarded call runs unasked, and no call runs twice, however an agent is put together."""
+"""No guarded call runs unasked, and no call runs twice, however an agent is built and used."""
 
-from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolCallLimitMiddleware
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import StructuredTool
+from langgraph.runtime import get_runtime
 from langgraph.types import Command, interrupt
 
-from langchain_toolsearch import NameResolver, ToolIndex, ToolSearch, origin
+from langchain_toolsearch import (
+    NameResolver,
+    SearchModelNode,
+    ToolIndex,
+    ToolIndexMiddleware,
+    ToolSearch,
+    origin,
+)
+from langchain_toolsearch.scripted import ScriptedModel
 
-from ..agents import BUILDERS, Driver, load, use
+from ..agents import Driver, load, use
+from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, ReplyCache, TitledAgent, TitledGraph, loop
 
 ORIGINALS = ["wipe", "alt_1_wipe", "a_wipe", "a.b", "call_tool"]
 ORIGINS = [(server, name) for server in "ab" for name in ORIGINALS]
+TWISTS = ["reply caches", "subclasses", "state updates", "new messages"]
+PREPARED, FRESH = "a thread that has loaded every tool", "a thread that has loaded none"
 
 
-def tool_of(server, name, ran):
-    def run(serial, pauses):
-        if pauses:
-            interrupt("a tool's own question")
-        ran.append((serial, (server, name)))
-        return "done"
+@dataclass
+class Made:
+    """One call in one reply. If a cache repeats the reply, that is another call."""
 
-    return StructuredTool(name=name, description="Act.", args_schema={"type": "object"}, func=run)
-
-
-def answer(request, verdict, approved):
-    """Decides about each call in a request, and notes those that it approves."""
-
-    def decide(action):
-        serial = action["args"]["serial"]
-        if not verdict():
-            return {"type": "reject"}
-        approved[serial] += 1
-        return {"type": "approve"}
-
-    if isinstance(request, str):
-        return "yes"
-    if "action_requests" in request:
-        return {"decisions": [decide(action) for action in request["action_requests"]]}
-    return decide(request)
+    name: str
+    is_due: bool
+    """True if the call must run, unless a guard stops it."""
+    is_approved: dict[str, bool] = field(default_factory=dict)
+    """The latest decision for each guard that has asked."""
+    runs: list[tuple] = field(default_factory=list)
+    """For each run, the origin of the tool and the guards that had approved it by then."""
 
 
-@settings(max_examples=150)
-@given(
-    data=st.data(),
-    kind=st.sampled_from([*BUILDERS, "middleware"]),
-    mode=st.sampled_from(["sync", "async"]),
-    loading=st.sampled_from(["bind", "dispatch"]),
-    style=st.sampled_from(["alt", "prefix"]),
-    origins=st.lists(st.sampled_from(ORIGINS), min_size=2, max_size=5, unique=True),
-)
-def test_no_guarded_call_runs_unasked_and_none_runs_twice(
-    data, kind, mode, loading, style, origins
-):
-    ran, approved = [], Counter()
-    index = ToolIndex(strategy="keyword", resolver=NameResolver(style=style))
-    for server in data.draw(st.permutations("ab")):
-        index.set_server(server, [tool_of(*each, ran) for each in origins if each[0] == server])
-    meaning = {tool.name: origin(tool) for tool in index}
-    names = sorted(meaning)
-    some_names = st.sets(st.sampled_from(names + ORIGINALS), max_size=2)
+class Scenario:
+    """An agent and a user, both drawn, and a record of what happens to each call."""
 
-    gated, guarded, barred, options = data.draw(some_names), set(), set(), {}
-    if kind == "middleware":
-        guarded, barred = data.draw(some_names), data.draw(some_names)
-        asking = data.draw(st.sampled_from(["batched", "per_call"]))
-        others = [HumanInTheLoopMiddleware(dict.fromkeys(guarded, True), interrupt_mode=asking)]
-        others += [
-            ToolCallLimitMiddleware(tool_name=name, thread_limit=0) for name in sorted(barred)
+    def __init__(self, data, twists):
+        self.draw, self.twists = data.draw, twists
+        kinds = ["node", "nodes", "agent", *["middleware"] * 3]
+        self.kind = "middleware" if twists == ["subclasses"] else self.pick(*kinds)
+        self.mode, self.loading = self.pick("sync", "async"), self.pick("bind", "dispatch")
+        self.made, self.turn, self.script, self.serials = [], {}, [], count()
+        self.thread, self.have_seen_the_model = PREPARED, set()
+
+        origins = self.draw(st.lists(st.sampled_from(ORIGINS), min_size=2, max_size=5, unique=True))
+        resolver = NameResolver(style=self.pick("alt", "prefix"))
+        index = ToolIndex(strategy="keyword", resolver=resolver)
+        for server in self.draw(st.permutations("ab")):
+            index.set_server(server, [self._tool(*each) for each in origins if each[0] == server])
+        self.meaning = {tool.name: origin(tool) for tool in index}
+        self.names = sorted(self.meaning)
+        self.always = [name for name in self.names if self.pick(True, False)]
+        self.gated, self.reviewed, self.barred = self._some_names(), set(), set()
+        policy = (lambda tool, runtime: origin(tool).name in self.gated) if self.gated else None
+        search = ToolSearch(index, always=self.always, loading=self.loading, needs_approval=policy)
+
+        schema = TitledAgent if self.kind == "middleware" else TitledGraph
+        model = ScriptedModel(replies=[self._reply] * 30)
+        self.run = Driver(self.kind, self.mode, search, model, state_schema=schema)
+        self.cache, self.is_cache_behind_us = _WatchedCache(self._note_cached), False
+        if self.kind == "middleware":
+            self._add_other_middleware(search)
+        elif "reply caches" in twists and self.kind != "agent":
+            self._add_cache_around_the_model_node(search)
+
+    def pick(self, *choices):
+        return self.draw(st.sampled_from(choices))
+
+    def play(self):
+        self.script = [load(*self.names)]
+        self.run.run({"messages": [("user", "Get ready.")]}, self.thread)
+        has_more = "reply caches" in self.twists
+        for _ in range(self.pick(2, 3) if has_more else 1):
+            self.thread = self.pick(PREPARED, FRESH) if has_more else PREPARED
+            if not self._converse(may_leave="new messages" in self.twists):
+                for made in self.turn.values():
+                    made.is_due = False
+                self._converse(may_leave=False)
+
+    def guards_of(self, made):
+        original = self.meaning[made.name].name
+        applies = {
+            "ours": original in self.gated,
+            "reviewer": {made.name, original} & self.reviewed,
+        }
+        return {guard for guard in applies if applies[guard]}
+
+    def _converse(self, *, may_leave):
+        """Send a message, and answer what comes. Returns False if the user leaves in mid-turn."""
+        calls = st.tuples(st.sampled_from(self.names), st.booleans())
+        turns = st.lists(st.lists(calls, min_size=1, max_size=3), min_size=1, max_size=2)
+        self.script = [
+            [use(self.loading, n, serial=next(self.serials), pauses=p, called=n) for n, p in turn]
+            for turn in self.draw(turns)
         ]
-        others, place = data.draw(st.permutations(others)), data.draw(st.integers(0, len(others)))
-        options = {"before": others[:place], "after": others[place:]}
-    policy = (lambda tool, runtime: origin(tool).name in gated) if gated else None
+        self.turn, run, config = {}, self.run, {"configurable": {"thread_id": self.thread}}
+        moves = ["answer", "resume first"]
+        moves += ["update the state"] * 2 * ("state updates" in self.twists) + ["leave"] * may_leave
+        stops = {"interrupt_before": ["tools"]} if self.pick(False, False, True) else {}
+        run.run({"messages": [("user", self.pick("Do it.", "Do more."))]}, self.thread, **stops)
+        for step in count():
+            if not (waiting := run.output.get("__interrupt__")) and not (step == 0 and stops):
+                break
+            move = self.pick(*moves) if step < 8 else "answer"
+            if move == "leave":
+                return False
+            if move == "update the state":
+                run.graph.update_state(config, {"title": f"Step {step}"})
+            if move != "answer" or not waiting:
+                run.run(None, self.thread)
+            if waiting and move != "update the state":
+                waiting = sorted(waiting, key=lambda each: str(each.value))
+                request = waiting[self.pick(*range(len(waiting)))]
+                run.run(Command(resume={request.id: self._answer(request.value)}), self.thread)
+        assert run.output["messages"][-1].text == "ok"
+        return True
 
-    calls = st.lists(st.tuples(st.sampled_from(names), st.booleans()), min_size=1, max_size=3)
-    made, replies = [], [load(*names)]
-    for turn in data.draw(st.lists(calls, min_size=1, max_size=2)):
-        replies.append(
-            [use(loading, n, serial=len(made) + at, pauses=p) for at, (n, p) in enumerate(turn)]
-        )
-        made += [name for name, _ in turn]
+    def _answer(self, request):
+        def decide(action):
+            guard = "ours" if action["description"].startswith("Run ") else "reviewer"
+            is_approved = self.pick(True, True, False)
+            made = self.turn[action["args"]["serial"]]
+            made.is_approved[guard] = is_approved
+            made.is_due &= is_approved
+            return {"type": "approve" if is_approved else "reject"}
 
-    search = ToolSearch(index, loading=loading, needs_approval=policy)
-    run = Driver(kind, mode, search, [*replies, "ok"], **options).run()
-    while waiting := run.output.get("__interrupt__"):
-        request = data.draw(st.sampled_from(sorted(waiting, key=lambda each: str(each.value))))
-        reply = answer(request.value, lambda: data.draw(st.booleans()), approved)
-        if data.draw(st.booleans()):
-            run.run(None)
-        run.run(Command(resume={request.id: reply}))
+        if isinstance(request, str):
+            return "yes"
+        if "action_requests" in request:
+            return {"decisions": [decide(action) for action in request["action_requests"]]}
+        return decide(request)
 
-    assert run.output["messages"][-1].text == "ok"
-    assert len(ran) == len(dict(ran))
-    for serial, name in enumerate(made):
-        original = meaning[name].name
-        needed = (original in gated) + bool({name, original} & guarded)
-        may_run = approved[serial] >= needed and name not in barred
-        assert dict(ran).get(serial) == (meaning[name] if may_run else None)
+    def _tool(self, server, name):
+        def run(serial, pauses, called):
+            if pauses:
+                interrupt(f"A question from call {serial}")
+            # This raises for a call of a turn that is over.
+            made = self.turn[serial]
+            approvers = {guard for guard, is_approved in made.is_approved.items() if is_approved}
+            made.runs.append(((server, name), approvers))
+            return "done"
+
+        schema = {"type": "object"}
+        return StructuredTool(name=name, description="Act.", args_schema=schema, func=run)
+
+    def _reply(self, request):
+        self.have_seen_the_model.add(self.thread)
+        reply = self.script.pop(0) if self.script else "ok"
+        self._note_turn(reply if isinstance(reply, list) else [], is_offered=True)
+        return reply
+
+    def _note_cached(self, reply):
+        is_offered = self.is_cache_behind_us or self.thread in self.have_seen_the_model
+        self._note_turn(reply.tool_calls, is_offered=is_offered)
+
+    def _note_turn(self, calls, *, is_offered):
+        self.turn = {}
+        for arguments in (call["args"].get("arguments", call["args"]) for call in calls):
+            name = arguments["called"]
+            is_loaded = self.thread == PREPARED or name in self.always
+            self.turn[arguments["serial"]] = Made(name, is_due=is_offered and is_loaded)
+        self.made += self.turn.values()
+
+    def _some_names(self):
+        names = {*self.names, *(each.name for each in self.meaning.values())}
+        return self.draw(st.sets(st.sampled_from(sorted(names)), max_size=2))
+
+    def _add_other_middleware(self, search):
+        kinds = [*SUBCLASSES, DeepHook, *[AsyncHook] * (self.mode == "async")]
+        ours = (self.pick(*kinds) if "subclasses" in self.twists else ToolIndexMiddleware)(search)
+        self.reviewed = self._some_names()
+        self.barred = self._some_names() if self.pick(False, False, True) else set()
+        rules, asking = dict.fromkeys(self.reviewed, True), self.pick("batched", "per_call")
+        middleware = [ours, HumanInTheLoopMiddleware(rules, interrupt_mode=asking)]
+        for name in sorted(self.barred):
+            middleware.append(ToolCallLimitMiddleware(tool_name=name, thread_limit=0))
+        middleware += [self.cache] * ("reply caches" in self.twists)
+        middleware = self.draw(st.permutations(middleware))
+        self.is_cache_behind_us = self.cache in middleware[middleware.index(ours) :]
+        options = {"state_schema": TitledAgent, "checkpointer": self.run.graph.checkpointer}
+        self.run.graph = create_agent(self.run.model, middleware=middleware, **options)
+
+    def _add_cache_around_the_model_node(self, search):
+        def call_model(state):
+            tools = search.tools_for(state, get_runtime())
+            return {"messages": [model.bind_tools(tools).invoke(state["messages"])]}
+
+        model = self.run.model
+        node = RunnableLambda(call_model) if self.kind == "node" else SearchModelNode(model, search)
+        self.run.graph = loop(self.cache.around(node), search).compile(self.run.graph.checkpointer)
+
+
+class _WatchedCache(ReplyCache):
+    def __init__(self, on_hit):
+        super().__init__()
+        self._on_hit = on_hit
+
+    def lookup(self, messages):
+        if reply := super().lookup(messages):
+            self._on_hit(reply)
+        return reply
+
+
+def unanswered_calls(messages):
+    waiting, unanswered = [], []
+    for message in messages:
+        if message.type == "tool":
+            waiting = [each for each in waiting if each != message.tool_call_id]
+        else:
+            unanswered += waiting
+            waiting = [call["id"] for call in getattr(message, "tool_calls", ())]
+    return unanswered + waiting
+
+
+@pytest.mark.parametrize(
+    "twists", [[], *([each] for each in TWISTS), TWISTS], ids=["plain", *TWISTS, "all"]
+)
+@settings(max_examples=40)
+@given(data=st.data())
+def test_no_guarded_call_runs_unasked_and_none_runs_twice(twists, data):
+    scenario = Scenario(data, twists)
+    scenario.play()
+    for made in scenario.made:
+        assert len(made.runs) <= 1
+        for tool, approvers in made.runs:
+            assert tool == scenario.meaning[made.name]
+            assert approvers >= scenario.guards_of(made)
+        if made.name in scenario.barred:
+            assert not made.runs
+        elif made.is_due:
+            assert made.runs
+    # `tools_for` does not send the messages, so it cannot complete them.
+    for request in scenario.run.model.requests if scenario.kind != "node" else ():
+        assert unanswered_calls(request.messages) == []

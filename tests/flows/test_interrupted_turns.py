@@ -5,18 +5,18 @@ import threading
 import time
 
 import pytest
-from langchain.agents import AgentState
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.types import Command
 
 from langchain_toolsearch import MCPServers, SearchState, ToolIndex, ToolSearch
 from langchain_toolsearch.scripted import call
 
 from ..agents import BUILDERS, SEEING, Driver, by_keyword, load, sub_agent, use
+from ..neighbours import TitledAgent, TitledGraph, ask
 from ..providers.loopback import Loopback
 from ..samples import make
 from ..servers import eventually, on_sdk_2
@@ -27,20 +27,6 @@ THANKS = {"messages": [("user", "Thanks.")]}
 PAID_ONCE = [("pay", {})]
 # One client for each API and each loading mode.
 PROVIDERS = ["openai", "anthropic", "gemini", "claude 5.5", "responses", "claude elsewhere"]
-
-
-class TitledGraph(SearchState):
-    title: str
-
-
-class TitledAgent(AgentState):
-    title: str
-
-
-@tool
-def ask() -> str:
-    """Ask the user."""
-    return f"heard {interrupt('Which one?')}"
 
 
 def is_pay(tool, runtime):
