@@ -36,7 +36,7 @@ def test_an_unreachable_model_gets_one_line(tmp_path, raw):
 
 
 @on_sdk_2
-def test_a_servers_questions_are_asked_at_the_terminal(tmp_path, team):
+def test_a_servers_elicitations_are_asked_at_the_terminal(tmp_path, team):
     entry = {"url": team.connection["url"], "headers": {"Authorization": "Bearer token-bob-1"}}
     (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"hr": entry}}))
     with Loopback("openai", [load("book"), call("book", rounds=2), "Finished."]) as api:

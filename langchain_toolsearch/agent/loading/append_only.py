@@ -51,13 +51,13 @@ class AppendOnlyMode(LoadingMode):
         return {}
 
     def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient) -> Rendering:
-        request = _Request(self, reader)
+        request = _RequestBuilder(self, reader)
         for message in messages:
             request.append(message)
         return request.finish(offer)
 
 
-class _Request:
+class _RequestBuilder:
     """A request that is being built, one message of the history at a time."""
 
     def __init__(self, mode: AppendOnlyMode, reader: Recipient) -> None:

@@ -51,7 +51,9 @@ def asking(connection, index, callback=with_the_users_name):
 
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])
-async def test_an_old_servers_question_comes_with_the_runtime_of_its_caller(transport, over_http):
+async def test_an_old_servers_elicitation_comes_with_the_runtime_of_its_caller(
+    transport, over_http
+):
     index, users = ToolIndex(strategy="keyword"), ["ann", "bob", "cy"]
     async with asking(over_http if transport == "http" else from_a_registry(*STDIO), index):
         calls = [call("ask", about=u, after=0.3 - at / 10) for at, u in enumerate(users)]
@@ -59,7 +61,7 @@ async def test_an_old_servers_question_comes_with_the_runtime_of_its_caller(tran
     assert seen == [(user, [("ask", user)]) for user in users]
 
 
-async def test_a_question_that_may_be_either_runs_is_neithers(monkeypatch):
+async def test_an_elicitation_that_may_be_either_runs_is_neithers(monkeypatch):
     monkeypatch.setattr(attribution, "LONGEST_TURN", 0)
     index, asked, both = ToolIndex(strategy="keyword"), [], asyncio.Event()
 
@@ -77,7 +79,7 @@ async def test_a_question_that_may_be_either_runs_is_neithers(monkeypatch):
     assert both.is_set()
 
 
-async def test_the_question_of_a_call_that_timed_out_is_not_the_next_callers():
+async def test_the_elicitation_of_a_call_that_timed_out_is_not_the_next_callers():
     known = attribution.Attribution()
     first, second = (attribution.Caller("ask", "ask", None, run, False) for run in "ab")
     with pytest.raises(TimeoutError):
@@ -88,7 +90,7 @@ async def test_the_question_of_a_call_that_timed_out_is_not_the_next_callers():
     assert known.take_caller(1) is None
 
 
-def test_an_old_server_is_told_of_questions_only_if_there_is_a_callback(over_http):
+def test_an_old_server_is_told_of_elicitations_only_if_there_is_a_callback(over_http):
     async def broken(*_):
         raise LookupError
 

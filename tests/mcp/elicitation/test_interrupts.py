@@ -36,7 +36,7 @@ def effects(team):
     return [what for _, what in team.control()["ran"]]
 
 
-def test_a_question_pauses_the_run_and_no_round_is_sent_twice(drive, index, team):
+def test_an_elicitation_pauses_the_run_and_no_round_is_sent_twice(drive, index, team):
     run = drive(ToolSearch(index), [load("book"), call("book", rounds=2), "ok"]).run()
     schema = {"type": "object", "properties": {"row": {"type": "integer"}}, "required": ["row"]}
     request = {"key": "seat", "message": "Which row, bob?", "mode": "form"}
@@ -57,7 +57,7 @@ def test_a_question_pauses_the_run_and_no_round_is_sent_twice(drive, index, team
 
 @pytest.mark.parametrize("by_id", [False, True])
 @pytest.mark.parametrize("bad", [row("seven"), {"responses": {}}, "yes"], ids=repr)
-def test_after_an_approval_a_bad_answer_raises_and_the_question_stays(
+def test_after_an_approval_a_bad_answer_raises_and_the_elicitation_stays(
     drive, index, team, bad, by_id
 ):
     search = ToolSearch(index, needs_approval=lambda *_: True)
