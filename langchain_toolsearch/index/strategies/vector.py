@@ -145,9 +145,6 @@ class VectorStrategy(Strategy):
             scores = lifted(scores, self._scaled(nearness, scope.visible))
         return list(zip(documents, scores.tolist(), strict=True))
 
-    def explain(self, query: str, document: Document) -> str:
-        return self.explain_request(self.request(query, None), document)
-
     def explain_request(self, request: EmbeddedQuery, document: Document) -> str:
         reason = f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"
         if near := self._examples.near(request.vectors[0], request.lessons, [document]):
