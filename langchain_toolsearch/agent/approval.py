@@ -17,6 +17,7 @@ from ..search.calls import Call
 from ..search.turn import Turn
 from ..waiting import in_thread
 from .internals.checkpointed import first_task
+from .internals.spent_answers import aanswer_used_once, answer_used_once
 from .migrations import current_plan
 
 _DECISIONS = ["approve", "edit", "reject", "respond"]
@@ -49,39 +50,43 @@ class _Respond(TypedDict):
 _Decision = Annotated[_Approve | _Edit | _Reject | _Respond, Field(discriminator="type")]
 
 
-class Review:
-    """Asks about some calls of a turn, and hands the decisions to the turn.
+def review(turn: Turn, calls: Sequence[Call], finished: Collection[str] = ()) -> None:
+    """Ask about those of `calls` that need approval, and hand the decisions to the turn.
+
+    `finished` has the keys of the calls that have already run, about which nobody is asked.
+    """
+    if not all(call.is_search for call in calls):
+        asking = _Review(turn, calls, finished)
+        with answer_used_once():
+            asking.settle(asking.plan(is_async=False).result())
+
+
+async def areview(turn: Turn, calls: Sequence[Call], finished: Collection[str] = ()) -> None:
+    if not all(call.is_search for call in calls):
+        asking = await turn.tools.search.off_the_loop(lambda: _Review(turn, calls, finished))
+        async with aanswer_used_once():
+            if (plan := await asking.plan(is_async=True))["asked"]:
+                # Resolving an edit may have to wait for `allow`.
+                await in_thread(lambda: asking.settle(plan))
+
+
+class _Review:
+    """The request is checkpointed as a plan, and a decision holds only for the calls in the plan.
 
     A node starts again when it resumes, perhaps with other servers up, another user's context or
-    other calls. So the request is checkpointed as a plan, and a decision holds only for that plan.
-
-    Args:
-        turn: The turn.
-        calls: The calls to consider.
-        finished: The keys of the calls that have already run, about which nobody is asked.
+    other calls.
     """
 
-    def __init__(self, turn: Turn, calls: Sequence[Call], finished: Collection[str] = ()) -> None:
-        self._turn = turn
+    def __init__(self, turn: Turn, calls: Sequence[Call], finished: Collection[str]) -> None:
+        self._turn, self._is_plan_new = turn, False
         self._calls = [turn.resolve(call) for call in calls]
         self._gated = [
             at
             for at, call in enumerate(self._calls)
             if call.key not in finished and turn.needs_approval(call)
         ]
-        self._may_ask = not all(call.is_search for call in calls)
-        self._is_plan_new = False
 
-    def run(self) -> None:
-        if self._may_ask and (plan := self._plan(is_async=False).result())["asked"]:
-            self._settle(plan)
-
-    async def arun(self) -> None:
-        if self._may_ask and (plan := await self._plan(is_async=True))["asked"]:
-            # Resolving an edit may have to wait for `allow`.
-            await in_thread(lambda: self._settle(plan))
-
-    def _plan(self, *, is_async: bool) -> Any:
+    def plan(self, *, is_async: bool) -> Any:
         in_the_node = copy_context()
 
         def approval_plan() -> dict[str, Any]:
@@ -91,19 +96,19 @@ class Review:
 
         return first_task(approval_plan, is_async=is_async)
 
+    def settle(self, stored: dict[str, Any]) -> None:
+        plan = current_plan(stored, self._plan_for)
+        for _ in range(0 if self._is_plan_new else plan["void"]):
+            interrupt(None)
+        decisions = _ask(plan["actions"]) if plan["asked"] else []
+        for at, decision, seal in zip(plan["asked"], decisions, plan["seals"], strict=True):
+            if at < len(self._calls):
+                self._turn.decide(self._calls[at], decision, seal)
+
     def _plan_for(self, positions: list[int]) -> dict[str, Any]:
         asked = [self._calls[at] for at in positions]
         seals = [self._turn.seal(call) for call in asked]
         return {"asked": positions, "actions": list(map(_action, asked)), "seals": seals, "void": 0}
-
-    def _settle(self, stored: dict[str, Any]) -> None:
-        plan = current_plan(stored, self._plan_for)
-        for _ in range(0 if self._is_plan_new else plan["void"]):
-            interrupt(None)
-        decisions = _ask(plan["actions"])
-        for at, decision, seal in zip(plan["asked"], decisions, plan["seals"], strict=True):
-            if at < len(self._calls):
-                self._turn.decide(self._calls[at], decision, seal)
 
 
 def _void_waiting_answers() -> int:

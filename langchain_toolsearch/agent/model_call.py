@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.runnables.config import run_in_executor
 
 from ..search.calls import with_distinct_ids, with_unreadable_calls
@@ -12,14 +12,31 @@ from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
 from ..search.thread import ThreadTools
 from .loading.base import Rendering
+from .nesting import loaded_by_this_agent
+from .results import note_request
 
 _T = TypeVar("_T")
 
 
-def with_prefetch(tools: ThreadTools, messages: Sequence[BaseMessage]) -> ThreadTools:
-    query = query_in(messages) if tools.search.prefetch else ""
+def tools_to_offer(
+    search: Options,
+    state: object,
+    history: Sequence[Any],
+    runtime: Any,
+    others: Sequence[str] = (),
+    shared: Sequence[str] = (),
+    sent: Sequence[Any] | None = None,
+) -> ThreadTools:
+    """Return the thread's tools after any prefetch, with a `state` that records them as offered.
+
+    `sent` has the request's messages, if middleware has changed them.
+    """
+    note_request(history)
+    loaded = loaded_by_this_agent(search, state, history)
+    tools = ThreadTools(search, loaded, runtime, others, shared)
+    query = query_in(convert_to_messages(sent or history)) if search.prefetch else ""
     update = prefetched(tools, query) if query else None
-    return tools.after(update) if update else tools
+    return (tools.after(update) if update else tools).as_offered()
 
 
 async def aprepared(search: Options, prepare: Callable[[], _T]) -> _T:

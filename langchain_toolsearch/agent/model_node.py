@@ -12,12 +12,10 @@ from langgraph.runtime import get_runtime
 
 from ..search.history import sendable
 from ..search.loaded_state import field_of
-from ..search.thread import ThreadTools
 from .clients import NAMED, target_of
-from .model_call import aprepared, kept, with_prefetch
-from .nesting import carrying, loaded_by_this_agent, this_node
+from .model_call import aprepared, kept, tools_to_offer
+from .nesting import carrying, this_node
 from .offered_tools import OfferGuard
-from .results import note_request
 from .state import update_to
 from .tool_search import Searchable, as_search
 
@@ -79,20 +77,15 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
     ) -> tuple[Runnable[Any, Any], list[AnyMessage], Callable[[AIMessage], dict[str, Any]]]:
         """Return the bound model, its messages, and a function from its reply to a state update."""
         messages = self._messages(state)
-        note_request(messages)
-        tools = ThreadTools(
-            self.search, loaded_by_this_agent(self.search, state, messages), get_runtime()
-        )
-        tools = with_prefetch(tools, messages)
+        tools = tools_to_offer(self.search, state, messages, get_runtime())
         target = target_of(_checked(model), NAMED[self.search.loading])
         rendering = target.render(tools.offer(self._guard.shown), sendable(messages), this_node())
         system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
 
         def finish(reply: AIMessage) -> dict[str, Any]:
-            loaded = tools.as_offered().state
             reply = reply.model_copy(update={"name": self._author}) if self._author else reply
-            reply = carrying(kept(reply, rendering), loaded, messages)
-            return {self._key: [reply], **update_to(loaded, state)}
+            reply = carrying(kept(reply, rendering), tools.state, messages)
+            return {self._key: [reply], **update_to(tools.state, state)}
 
         return model.bind_tools(rendering.tools), [*system, *rendering.messages], finish
 

@@ -35,21 +35,23 @@ class OfferGuard:
         self._search = search
         self.reviewed: set[str] = set()
         """The names for which a `HumanInTheLoopMiddleware` has a rule."""
-        self._copy_of = lru_cache(_MOST_KEPT)(lambda b: self._copy(b.shown, Covered([b.source])))
+        self._copy_of = lru_cache(_MOST_KEPT)(lambda b: self._copy(Covered(b.shown, [b.source])))
 
     def shown(self, binding: Binding) -> BaseTool:
         """Return the object to put in a request for one of our tools."""
         return self._copy_of(binding) if self._has_guards else binding.shown
 
-    def own(self, tool: BaseTool, covered: Covered) -> BaseTool:
+    def own(self, covered: Covered) -> BaseTool:
         """Return the object to put in a request for one of the agent's tools that we cover."""
-        return self._copy(tool, covered) if self._has_guards else tool
+        return self._copy(covered) if self._has_guards else covered.tool
 
     @property
     def _has_guards(self) -> bool:
         return bool(self._search.allow or self._search.needs_approval or self.reviewed)
 
-    def _copy(self, tool: BaseTool, covered: Covered) -> BaseTool:
+    def _copy(self, covered: Covered) -> BaseTool:
+        tool = covered.tool
+
         def check(config: Any) -> None:
             if reason := self._objection(tool.name, covered, _runtime(config)):
                 raise RefusedRunError(prompts.say(reason, tool.name))

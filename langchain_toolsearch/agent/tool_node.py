@@ -21,7 +21,7 @@ from ..search.turn import Turn, Verdict
 from ..tools.providers import for_author
 from ..tools.valid_names import make_valid
 from . import migrations
-from .approval import Review
+from .approval import areview, review
 from .internals.checkpointed import Job, arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.spent_answers import aanswer_used_once, answer_used_once
@@ -57,7 +57,7 @@ class ToolSearchNode(Runnable[Any, Any]):
         finished = finished_calls(turn)
         with answer_used_once():
             if self.search.needs_approval:
-                Review(turn, turn.pending, finished).run()
+                review(turn, turn.pending, finished)
             step = _NodeRun(turn, finished, input, self._options)
             return step.update(step.run(ensure_config(config)))
 
@@ -67,7 +67,7 @@ class ToolSearchNode(Runnable[Any, Any]):
         finished = await afinished_calls(turn)
         async with aanswer_used_once():
             if self.search.needs_approval:
-                await (await off_the_loop(lambda: Review(turn, turn.pending, finished))).arun()
+                await areview(turn, turn.pending, finished)
             step = await off_the_loop(lambda: _NodeRun(turn, finished, input, self._options))
             return step.update(await step.arun(ensure_config(config)))
 

@@ -4,21 +4,17 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
 from ..index.tool_index import ToolIndex
 from ..search.loaded_state import KEY, field_of
 from ..search.options import Options
-from ..search.thread import ThreadTools
 from ..waiting import in_thread
 from .clients import BIND, NAMED
 from .internals.running_node import write_state
-from .model_call import with_prefetch
-from .nesting import loaded_by_this_agent
+from .model_call import tools_to_offer
 from .offered_tools import OfferGuard
-from .results import note_request
 from .state import update_to
 
 
@@ -49,16 +45,13 @@ class ToolSearch(Options):
         cannot see the model, so "auto" means "bind" here. `SearchModelNode` can.
         """
         messages = field_of(state, "messages")
-        tools = ThreadTools(self, loaded_by_this_agent(self, state, messages or ()), runtime)
-        if self.prefetch:
-            if messages is None or self.loading == "dispatch":
-                raise ValueError(
-                    'With tools_for, prefetch needs a "messages" key and tools that are bound. '
-                    "Call the model through SearchModelNode."
-                )
-            tools = with_prefetch(tools, convert_to_messages(messages))
-        note_request(messages or ())
-        if update := update_to(tools.as_offered().state, state):
+        if self.prefetch and (messages is None or self.loading == "dispatch"):
+            raise ValueError(
+                'With tools_for, prefetch needs a "messages" key and tools that are bound. '
+                "Call the model through SearchModelNode."
+            )
+        tools = tools_to_offer(self, state, messages or (), runtime)
+        if update := update_to(tools.state, state):
             write_state(KEY, update[KEY])
         return (NAMED[self.loading] or BIND).plain(tools.offer(self._guard.shown))
 

@@ -125,7 +125,6 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     Left as it is, such a call ends the run, and some providers then reject the history. Blank
     arguments count as no arguments, and any other text makes a call that is refused.
     """
-    message = _without_infinity(message, not_tools)
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
     is_cut_off = _was_cut_off(message)
     # A stream's parser closes the brackets of a call that the token limit cut off.
@@ -133,8 +132,9 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     calls, mended = [Call.of(call, dispatching=False) for call in message.tool_calls], list[Call]()
     for at, call in enumerate(message.tool_calls):
         # Python reads 1e999 as infinity, which clients then fail to encode.
-        if call["name"] not in not_tools and (call is cut or non_finite_number(call["args"])):
-            text = json.dumps(call["args"], ensure_ascii=False, default=str)
+        problem = non_finite_number(call["args"])
+        if call["name"] not in not_tools and (problem or call is cut):
+            text = problem or json.dumps(call["args"], ensure_ascii=False, default=str)
             calls[at] = Call(call["id"], call["name"], {UNREADABLE: text[:_QUOTED]})
             mended.append(calls[at])
     for each in broken:
@@ -146,17 +146,6 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
         return message
     left = [call for call in message.invalid_tool_calls if call not in broken]
     return with_edits(message, calls, mended).model_copy(update={"invalid_tool_calls": left})
-
-
-def _without_infinity(message: AIMessage, not_tools: Collection[str]) -> AIMessage:
-    """`1e999` is parsed as infinity, which most clients cannot send back in the history."""
-    if not any(non_finite_number(call["args"]) for call in message.tool_calls):
-        return message
-    calls = [Call.of(call, dispatching=False) for call in message.tool_calls]
-    for at, call in enumerate(calls):
-        if call.name not in not_tools and (problem := non_finite_number(call.args)):
-            calls[at] = replace(call, args={UNREADABLE: problem})
-    return with_edits(message, calls, calls)
 
 
 def _is_blank(arguments: object) -> bool:

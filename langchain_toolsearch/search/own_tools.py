@@ -22,6 +22,7 @@ class Covered:
     The agent's object is what runs: a second instance may be set up for another account.
     """
 
+    tool: BaseTool
     faces: Sequence[BaseTool]
     """The objects that stand for the tool. The policies' strictest answer about them counts."""
 
@@ -35,7 +36,7 @@ class Covered:
         faces = [each for each in known if may_be_same_tool(each, tool)]
         if search.core.has_held(tool) or origin(tool) in map(origin, faces):
             faces.append(tool)
-        return cls(faces) if faces else None
+        return cls(tool, faces) if faces else None
 
     def version(self, tools: ThreadTools) -> str | None:
         """Return a digest of the tool's definitions, or None if this user may not see it."""

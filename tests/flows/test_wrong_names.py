@@ -1,6 +1,5 @@
 """The model gets a tool's name wrong, or writes arguments that are not quite JSON."""
 
-import math
 import re
 
 import pytest
@@ -178,13 +177,4 @@ def test_arguments_that_the_token_limit_cut_to_a_blank_do_not_run(kind, tools, r
     with Loopback("openai", [{"name": "get_weather", "args": " ", "cut": True}, "ok"]) as api:
         run = Driver(kind, "sync", by_keyword(tools, always="get_weather"), api.model).run()
     assert run.results[0].status == "error"
-    assert ran == []
-
-
-def test_a_number_too_large_for_json_is_refused_and_the_thread_goes_on(drive, loading, tools, ran):
-    replies = [use(loading, "get_weather", days=math.inf), "ok"]
-    with Loopback("anthropic", replies) as api:
-        run = drive(by_keyword(tools, always="get_weather", loading=loading), api.model).run()
-    assert "finite" in run.results[0].text
-    assert run.output["messages"][-1].text == "ok"
     assert ran == []

@@ -24,13 +24,11 @@ from ...search import prompts
 from ...search.calls import may_return_directly
 from ...search.loaded_state import merge_loaded
 from ...search.offer import placeholder
-from ...search.thread import ThreadTools
 from ...search.turn import TurnRecord, empty_record
 from ...tools.valid_names import SEARCH_TOOL
-from ..approval import Review
+from ..approval import areview, review
 from ..clients import BIND, NAMED
 from ..internals import guards, siblings
-from ..internals.spent_answers import aanswer_used_once, answer_used_once
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..model_call import aprepared
 from ..offered_tools import OfferGuard, RefusedRunError
@@ -110,16 +108,16 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        step, ours = self._model_step(request)
-        return step.finish(handler(ours))
+        step = self._model_step(request)
+        return step.finish(handler(step.request))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        step, ours = await aprepared(self.search, lambda: self._model_step(request))
-        response = await handler(ours)
+        step = await aprepared(self.search, lambda: self._model_step(request))
+        response = await handler(step.request)
         return await self.search.off_the_loop(lambda: step.finish(response))
 
     def wrap_tool_call(
@@ -128,9 +126,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         step = self._tool_step(request.state, request)
         if earlier := step.repeated(finished_calls(step.turn)):
             return earlier
-        if review := step.late_review():
-            with answer_used_once():
-                review.run()
+        review(step.turn, step.overdue)
         routed = step.route()
         try:
             return routed if isinstance(routed, ToolMessage) else step.finish(handler(routed))
@@ -140,16 +136,10 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        def begin() -> tuple[ToolStep, Review | None]:
-            step = self._tool_step(request.state, request)
-            return step, step.late_review()
-
-        step, review = await self.search.off_the_loop(begin)
+        step = await self.search.off_the_loop(lambda: self._tool_step(request.state, request))
         if earlier := step.repeated(await afinished_calls(step.turn)):
             return earlier
-        if review:
-            async with aanswer_used_once():
-                await review.arun()
+        await areview(step.turn, step.overdue)
         routed = await self.search.off_the_loop(step.route)
         try:
             return routed if isinstance(routed, ToolMessage) else step.finish(await handler(routed))
@@ -164,37 +154,30 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _review(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         step = self._tool_step(state)
-        with answer_used_once():
-            Review(step.turn, step.turn.pending, finished_calls(step.turn)).run()
+        review(step.turn, step.turn.pending, finished_calls(step.turn))
         return step.after_review()
 
     async def _areview(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         step = await self.search.off_the_loop(lambda: self._tool_step(state))
-        turn, finished = step.turn, await afinished_calls(step.turn)
-        review = await self.search.off_the_loop(lambda: Review(turn, turn.pending, finished))
-        async with aanswer_used_once():
-            await review.arun()
+        await areview(step.turn, step.turn.pending, await afinished_calls(step.turn))
         return step.after_review()
 
     def _tool_step(self, state: Any, request: ToolCallRequest | None = None) -> ToolStep:
         return ToolStep(self.search, self._guard.reviewed, state, request)
 
-    def _model_step(self, request: ModelRequest[Any]) -> tuple[ModelStep, ModelRequest[Any]]:
+    def _model_step(self, request: ModelRequest[Any]) -> ModelStep:
         # Earlier middleware may have copied ours, as to add a cache marker. A copy keeps `func`.
         ours = [getattr(tool, "func", tool) for tool in self._own]
         theirs = [tool for tool in request.tools if getattr(tool, "func", None) not in ours]
-        step = ModelStep(self.search, request, theirs)
-        self._require_guards_taught(step.tools)
-        return step, step.request(self._guard)
-
-    def _require_guards_taught(self, tools: ThreadTools) -> None:
-        for name, binding in () if self._has_met_agent else tools.bindings.items():
+        step = ModelStep(self.search, self._guard, request, theirs)
+        for name, binding in () if self._has_met_agent else step.tools.bindings.items():
             if name != binding.origin[1]:
                 raise RuntimeError(
                     f"ToolIndexMiddleware cannot see this agent's other middleware, so a guard on "
                     f"{binding.origin[1]} would miss {name}. Pass it to create_agent itself, in "
                     "middleware=. If you did, upgrade langchain-toolsearch."
                 )
+        return step
 
 
 def _may_answer_without(ours: ToolIndexMiddleware, middleware: Sequence[Any]) -> bool:

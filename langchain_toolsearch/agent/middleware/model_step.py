@@ -6,23 +6,19 @@ from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
-from langchain_core.messages import AIMessage
-from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from ...search.calls import Call, last_ai_message
 from ...search.history import sendable, unwrapped
 from ...search.options import Options
 from ...search.own_tools import AnyTool, Covered, is_shared, name_of
-from ...search.thread import ThreadTools
 from ...search.turn import TurnRecord
 from ...tools.binding import Binding
 from ..clients import NAMED
 from ..migrations import current_message
-from ..model_call import kept, with_prefetch
-from ..nesting import carrying, loaded_by_this_agent
+from ..model_call import kept, tools_to_offer
+from ..nesting import carrying
 from ..offered_tools import OfferGuard
-from ..results import note_request
 from ..state import update_to
 from .request import Plan, SearchRequest
 from .tool_step import new_turn
@@ -33,66 +29,65 @@ class ModelStep:
 
     Args:
         search: The options.
+        guard: Makes the tool objects for the request.
         given: The request as it reached our middleware.
         theirs: The agent's own tools in that request.
     """
 
     def __init__(
-        self, search: Options, given: ModelRequest[Any], theirs: Sequence[AnyTool]
+        self,
+        search: Options,
+        guard: OfferGuard,
+        given: ModelRequest[Any],
+        theirs: Sequence[AnyTool],
     ) -> None:
-        self._given, self._history = given, given.state["messages"]
-        note_request(self._history)
-        self._shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
-        self._theirs = [tool for tool in theirs if name_of(tool) not in self._shared]
-        self._others = [name_of(tool) for tool in self._theirs]
-        loaded = loaded_by_this_agent(search, given.state, self._history)
-        self.tools = ThreadTools(search, loaded, given.runtime, self._others, self._shared)
-        self._covered = {
-            name_of(tool): each for tool in self._theirs if (each := Covered.of(tool, self.tools))
-        }
-        self._versions = {name: each.version(self.tools) for name, each in self._covered.items()}
-        self._visible = {
-            tool.name: tool
-            for tool in self._theirs
-            if isinstance(tool, BaseTool) and self._versions.get(tool.name)
-        }
-
-    def request(self, guard: OfferGuard) -> ModelRequest[Any]:
-        self.tools = tools = with_prefetch(self.tools, self._given.messages)
+        self._given, state = given, given.state
+        shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
+        own = [tool for tool in theirs if name_of(tool) not in shared]
+        others = list(map(name_of, own))
+        self.tools = tools = tools_to_offer(
+            search, state, state["messages"], given.runtime, others, shared, given.messages
+        )
+        self._record = TurnRecord(others=others, shared=shared, approved=[])
+        covered = {name_of(tool): each for tool in own if (each := Covered.of(tool, tools))}
+        if covered:
+            self._record["covered"] = {name: each.version(tools) for name, each in covered.items()}
         # Covered tools come and go with `allow`, so they are offered as our own are.
-        covered = [guard.own(tool, self._covered[name]) for name, tool in self._visible.items()]
-        self._plan = Plan(tools.offer(guard.shown, covered), NAMED[tools.search.loading])
-        uncovered = [tool for tool in self._theirs if name_of(tool) not in self._covered]
-        own = {*self._others, *self._output_names()}
-        messages = sendable(self._given.messages, own, current_message)
-        return SearchRequest.of(self._given, self._plan, tools=uncovered, messages=messages)
+        self._visible = {name: each for name, each in covered.items() if each.version(tools)}
+        offer = tools.offer(guard.shown, list(map(guard.own, self._visible.values())))
+        self._plan = Plan(offer, NAMED[search.loading])
+        messages = sendable(given.messages, {*others, *self._output_names()}, current_message)
+        uncovered = [tool for tool in own if name_of(tool) not in covered]
+        self.request = SearchRequest.of(given, self._plan, tools=uncovered, messages=messages)
 
     def finish(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
-        tools, calls = self.tools.as_offered(), list[Call]()
-        loaded = tools.state
+        tools, state, loaded = self.tools, self._given.state, self.tools.state
         if (reply := last_ai_message(response.result)) and self._plan.latest:
             message = kept(reply, self._plan.latest, self._output_names())
-            if calls := self._calls(message, tools):
+            if calls := [self._as_meant(call) for call in tools.unwrap(message.tool_calls)]:
                 message, loaded = unwrapped(message, calls), tools.with_use_of(calls)
-            message = carrying(message, loaded, self._history)
+            if called := self._visible.keys() & {call.name for call in calls}:
+                self._record["gated"] = sorted(
+                    n for n in called if self._visible[n].is_gated(tools)
+                )
+            message = carrying(message, loaded, state["messages"])
             result = [message if each is reply else each for each in response.result]
             response = replace(response, result=result)
-        called = self._visible.keys() & {call.name for call in calls}
-        record = TurnRecord(others=self._others, shared=self._shared, approved=[])
-        if self._versions:
-            record["covered"] = self._versions
-            record["gated"] = sorted(name for name in called if self._covered[name].is_gated(tools))
-        update = update_to(loaded, self._given.state) | new_turn(self._given.state, record)
+        update = update_to(loaded, state) | new_turn(state, self._record)
         return ExtendedModelResponse(response, Command(update=update) if update else None)
 
-    def _calls(self, message: AIMessage, tools: ThreadTools) -> list[Call]:
-        """Convert the calls' arguments now, so that guards judge the values that will be used."""
-        calls = []
-        for call in tools.unwrap(message.tool_calls):
-            if tool := self._visible.get(call.name):
-                call = replace(call, args=Binding(tool.name, tool).as_meant(call.args))
-            calls.append(call if call.name in self._others else tools.attach(call))
-        return calls
+    def _as_meant(self, call: Call) -> Call:
+        """Convert a call's arguments now, so that guards judge the values that will be used."""
+        if covered := self._visible.get(call.name):
+            return replace(call, args=Binding(call.name, covered.tool).as_meant(call.args))
+        if call.dispatched and call.name not in self.tools.others:
+            return self.tools.attach(call)
+        binding = self.tools.bindings.get(call.name)
+        return (
+            replace(call, args=binding.as_meant(call.args))
+            if binding and not call.refusal
+            else call
+        )
 
     def _output_names(self) -> list[str]:
         """Structured output may come as a call, which `create_agent` handles itself."""

@@ -17,7 +17,6 @@ from ...search.options import Options
 from ...search.thread import ThreadTools
 from ...search.turn import Turn, TurnRecord, empty_record
 from .. import migrations
-from ..approval import Review
 from ..internals.guards import EDITS
 from ..internals.paused_work import as_interrupted
 from ..internals.tool_nodes import found_no_tool
@@ -74,14 +73,18 @@ class ToolStep:
             own,
             by_a_person=[*self._edits, *approved],
         )
-        if isinstance(self.turn, migrations.AdoptedTurn):
-            self.turn.guarded = guarded
         if request:
             # The call is read from the request, since other middleware may have changed it.
             self._tool_call = self._edited(request.tool_call)
             call = self._read(self._tool_call)
             key = next((each.key for each in self.turn.calls if each.id == call.id), "")
             self._request, self._call = request, replace(call, key=key)
+        self.overdue: list[Call] = []
+        """The call, if it passed the place of the approval step before the agent had that step."""
+        if isinstance(self.turn, migrations.AdoptedTurn):
+            self.turn.guarded = guarded
+            if request and self.turn.has_missed_approval(self._call):
+                self.overdue.append(self._call)
 
     def after_review(self) -> dict[str, Any] | None:
         """Return the state update that holds a reviewer's decisions."""
@@ -100,11 +103,6 @@ class ToolStep:
         if edits.keys() & self._edits.keys():
             update[EDITS] = {id_: edit for id_, edit in self._edits.items() if id_ not in edits}
         return update
-
-    def late_review(self) -> Review | None:
-        turn = self.turn
-        is_late = isinstance(turn, migrations.AdoptedTurn) and turn.has_missed_approval(self._call)
-        return Review(turn, [self._call]) if is_late else None
 
     def repeated(self, finished: Mapping[str, Writes]) -> Result | None:
         """Return what the call wrote, if it had run when a state update restarted the turn."""
