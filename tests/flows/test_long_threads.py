@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from itertools import dropwhile
 
 import pytest
 from hypothesis import given, settings
@@ -53,8 +54,8 @@ def most_copies(api):
     return max(count for body in api.bodies for count in [0, *definitions(body).values()])
 
 
-def shortening(shorten):
-    @wrap_model_call
+def shortening(shorten, name="shortening"):
+    @wrap_model_call(name=name)
     def middleware(request, handler):
         return handler(request.override(messages=shorten(request.messages)))
 
@@ -66,9 +67,8 @@ def last_seven(messages):
     return last[next(at for at, each in enumerate(last) if each.type == "human") :]
 
 
-def first_and_last_turn(messages):
-    last = max(at for at, each in enumerate(messages) if each.type == "human")
-    return [*messages[:2], *messages[max(last, 2) :]]
+def first_and_last_three(messages):
+    return [messages[0], *dropwhile(lambda each: each.type == "tool", messages[1:][-3:])]
 
 
 def with_a_reminder(messages):
@@ -133,7 +133,7 @@ def test_a_fallback_on_the_event_loop_does_not_wait_for_an_async_allow():
     async def allow(tool, runtime):
         return True
 
-    replies = [load("list_mail"), load("list_music"), "ok"]
+    replies = [load("share_billing"), load("list_music"), "ok"]
     with Loopback("openai", [400] * 3) as broken, Loopback("claude 5.5", replies) as api:
         search = by_keyword(catalog(), max_loaded=1, allow=allow)
         after = [ModelFallbackMiddleware(api.model)]
@@ -173,7 +173,7 @@ def test_a_thread_stores_each_definition_once_and_little_else(shortener, side):
 
 
 @pytest.mark.parametrize("provider", THINKING)
-@pytest.mark.parametrize("shorten", [last_seven, first_and_last_turn])
+@pytest.mark.parametrize("shorten", [last_seven, first_and_last_three])
 def test_thinking_that_followed_another_history_is_left_out(provider, shorten, side, ran):
     with Loopback(provider, ["Hello."]) as api:
         others = {side: [shortening(shorten)]}
@@ -212,10 +212,15 @@ def test_a_later_trim_that_counts_our_messages_leaves_no_result_without_its_call
     assert all("Loaded. Call" in str(body) for body in api.bodies[1:3])
 
 
-def test_a_message_without_an_id_gets_the_definitions_once():
-    before = [shortening(lambda messages: [*messages, HumanMessage("Be brief.")])]
+def test_a_message_that_later_middleware_replaces_has_the_definitions_once():
+    def replacing(messages):
+        return [*messages[:-1], HumanMessage(f"{messages[-1].text} Be brief.")]
+
     with Loopback("claude elsewhere", []) as api:
-        others = {"before": before, "after": [clearing()]}
+        others = {
+            "before": [shortening(lambda messages: [*messages, HumanMessage("Be kind.")], "first")],
+            "after": [shortening(replacing, "second")],
+        }
         run = Driver("middleware", "sync", by_keyword(catalog()), api.model, **others)
         use_each(api, run, NAMES[:3])
     assert definitions(api.bodies[-1]) == {f"{name} 0": 1 for name in NAMES[:3]}
@@ -244,6 +249,12 @@ def test_with_tools_for_a_search_quotes_a_definition_that_the_history_has_lost()
         run.update_state({"messages": [RemoveMessage(m.id) for m in run.state["messages"][:6]]})
         use_each(api, run, ["list_mail"])
     assert definitions(api.bodies[-1]) == {"list_mail 0": 1}
+
+
+def test_with_tools_for_two_searches_of_one_turn_quote_a_definition_once():
+    with Loopback("openai", [[load("list_mail"), load("list_mail", "list_music")], "ok"]) as api:
+        Driver("node", "sync", by_keyword(catalog(), loading="dispatch"), api.model).run()
+    assert definitions(api.bodies[-1]) == {"list_mail 0": 1, "list_music 0": 1}
 
 
 FEW = st.sampled_from(NAMES[:4])
