@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langgraph.types import Command
 
 from ..search.calls import Call
@@ -26,7 +26,7 @@ def with_result(
     if isinstance(output, list):
         return [with_result(each, call, change, key) for each in output]
     if isinstance(output, Command) and isinstance(messages := field_of(output.update, key), list):
-        messages[:] = with_result(messages, call, change, key)
+        messages[:] = with_result(convert_to_messages(messages), call, change, key)
     is_result = isinstance(output, ToolMessage) and output.tool_call_id == (call.id or "")
     return change(output) if is_result else output
 
@@ -42,7 +42,7 @@ def _may_have_restarted(turn: Turn) -> bool:
 
     A run that resumes reads its messages from a checkpoint, so they are other objects.
     """
-    if not turn.has_result_ids or not has_checkpointer():
+    if not turn.calls or not has_checkpointer():
         return False
     return len(turn.history) < 2 or id(turn.history[-2]) not in _last_sent
 
@@ -59,11 +59,11 @@ async def afinished_calls(turn: Turn) -> dict[str, Writes]:
 
 
 def _finished(turn: Turn, *, is_async: bool) -> dict[str, Writes]:
-    wanted, finished = {call.key for call in turn.pending}, dict[str, Writes]()
+    keys, finished = {id_: key for key, id_ in turn.result_ids.items()}, dict[str, Writes]()
     for writes in lost_writes(is_async=is_async):
         for result in _results_in(writes):
-            if result.id in wanted:
-                finished.setdefault(result.id, writes)
+            if result.id in keys:
+                finished.setdefault(keys[result.id], writes)
     return finished
 
 

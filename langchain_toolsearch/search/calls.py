@@ -34,7 +34,7 @@ class Call:
     refusal: str | None = None
     """What the model is told, if the call may not run."""
     key: str = ""
-    """Tells the call from every other call of the thread. A turn's only call needs no key."""
+    """Tells the call from the others of its turn, and names its task. A lone call has no key."""
 
     def __post_init__(self) -> None:
         if UNREADABLE in self.args:

@@ -44,7 +44,7 @@ def sendable(
     """
     sent: list[AnyMessage] = []
     waiting: dict[str | None, str] = {}
-    accepted, next_result = set(own), 0
+    accepted, next_result, calls = set(own), 0, list[ToolCall]()
 
     def answer_the_rest() -> None:
         while waiting:
@@ -57,10 +57,13 @@ def sendable(
             sent.insert(next_result, message if message.name == name else named(message, name))
             next_result += 1
             continue
+        if message.type == "tool" and [c["id"] for c in calls].count(message.tool_call_id) == 1:
+            # Two middlewares may each have answered the same call.
+            continue
         if message.type == "ai":
             if waiting:
                 answer_the_rest()
-            if message.tool_calls:
+            if calls := message.tool_calls:
                 if message.response_metadata:
                     message = _wrapped(convert(message) if convert else message)
                 for call in message.tool_calls:

@@ -187,13 +187,21 @@ class Turn:
             result = result.model_copy(update={"content": content, "artifact": artifact})
         for text in verdict.instructions:
             result = with_instructions(result, text)
-        # By this id, the result is found again if a state update restarts the turn.
-        return result.model_copy(update={"id": call.key}) if self.has_result_ids else result
+        # Only beside other calls can a call finish in a step that a state update then restarts.
+        id_ = self.result_ids.get(call.key) if len(self.calls) > 1 else None
+        return result.model_copy(update={"id": id_}) if id_ else result
 
-    @property
-    def has_result_ids(self) -> bool:
-        """True if one call of this turn can finish while another waits."""
-        return len(self.calls) > 1 and self.message.id is not None
+    @cached_property
+    def result_ids(self) -> dict[str, str]:
+        """By each call's key, the id by which its result is known when the turn is restarted."""
+        made = self.message.tool_calls
+        return {
+            call.key: Call.of(made[at], dispatching=False).digest(
+                self.message.id, made[:at].count(made[at])
+            )
+            for at, call in enumerate(self.calls)
+            if self.message.id
+        }
 
     def loaded_update(self, search: Call | None = None) -> dict[str, Any]:
         """Return the update of `loaded_tools` for the turn's calls and for what `search` found."""

@@ -58,12 +58,12 @@ def test_always_tools_are_bound_and_callable_from_the_start(drive, ran):
     assert "ready to call" in run.results[-1].text
 
 
-def test_s3_two_searches_in_one_turn_both_load(drive):
+def test_two_searches_in_one_turn_both_load(drive):
     run = drive(by_keyword(everyday()), [[load("run_sql"), load("play_music")], "ok"]).run()
     assert run.bound[1] == ["run_sql", "play_music"]
 
 
-def test_s4_loaded_tools_outlast_the_history(drive):
+def test_loaded_tools_outlast_the_history(drive):
     schema = {"type": "object", "properties": {"to": {"type": "string"}}}
     search = by_keyword([make("mail", schema=schema)])
     run = drive(search, [load("mail"), "ok", call("mail", to="x"), "ok"]).run()
@@ -73,7 +73,7 @@ def test_s4_loaded_tools_outlast_the_history(drive):
     assert [each.text for each in run.results] == ["mail ran"]
 
 
-def test_s5_a_loaded_tool_that_is_gone_is_reported(drive):
+def test_a_loaded_tool_that_is_gone_is_reported(drive):
     search = by_keyword(everyday())
     run = drive(search, [load("run_sql", "read_file"), "ok", call("run_sql"), "ok"]).run()
     search.index.remove(["run_sql"])
@@ -83,13 +83,13 @@ def test_s5_a_loaded_tool_that_is_gone_is_reported(drive):
 
 
 @pytest.mark.parametrize("name", ["no_such_tool", "run_sql", "call_tool"])
-def test_s6_a_tool_that_is_not_loaded_does_not_run(drive, ran, name):
+def test_a_tool_that_is_not_loaded_does_not_run(drive, ran, name):
     [result] = drive(by_keyword(everyday(ran)), [call(name), "ok"]).run().results
     assert result.status == "error" and "Call search_tools" in result.text
     assert "send_email" not in result.text and ran == []
 
 
-def test_s7_injection_and_commands_work_as_in_a_tool_node(drive):
+def test_injection_and_commands_work_as_in_a_tool_node(drive):
     @tool
     def inspect_all(
         note: str,
@@ -111,7 +111,7 @@ def test_s7_injection_and_commands_work_as_in_a_tool_node(drive):
     replies = [
         load("inspect_all", "command"),
         [call("inspect_all", note="hi"), call("command")],
-        call("inspect_all", note=5),
+        call("inspect_all", note=[5]),
         "ok",
     ]
     run = drive(by_keyword([inspect_all, command]), replies, store=store)
@@ -123,7 +123,7 @@ def test_s7_injection_and_commands_work_as_in_a_tool_node(drive):
     assert run.results[3].status == "error" and "note" in run.results[3].text
 
 
-def test_s8_finding_tools_again_keeps_their_order_and_new_ones_go_last(drive):
+def test_finding_tools_again_keeps_their_order_and_new_ones_go_last(drive):
     replies = [
         load("run_sql", "read_file"),
         load("read_file", "run_sql"),
@@ -136,7 +136,7 @@ def test_s8_finding_tools_again_keeps_their_order_and_new_ones_go_last(drive):
     assert run.results[1].text == "Already loaded and ready to call: read_file, run_sql."
 
 
-def test_s10_names_that_providers_reject_are_bound_under_valid_ones(drive, ran):
+def test_names_that_providers_reject_are_bound_under_valid_ones(drive, ran):
     odd = ["math.gcd", "math_gcd", "search_tools", "天气", "x" * 100]
     tools = [make(name, "", ran=ran) for name in odd]
     replies = [load(*odd), lambda request: [call(name) for name in request.names[1:]], "ok"]

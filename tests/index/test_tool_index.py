@@ -28,7 +28,7 @@ class Everything(Strategy):
 
 
 @every_strategy
-def test_s1_exact_names_come_first_among_look_alikes(strategy):
+def test_exact_names_come_first_among_look_alikes(strategy):
     verbs = ["get", "list", "update", "delete", "create"]
     endings = ["", "s", "_comments", "s_bulk", "_labels", "_label", "_events", "_labels_bulk"]
     nouns = ["issue", "pull", "project", "release", "commit"]

@@ -27,7 +27,7 @@ def nested(depth):
     ],
     ids=["leads on", "is refused", "starts again", "repeats"],
 )
-def test_m10_all_pages_are_read_whatever_an_empty_cursor_means(raw, pages, caplog):
+def test_all_pages_are_read_whatever_an_empty_cursor_means(raw, pages, caplog):
     with MCPServers(connections(raw("s", pages=pages))) as servers:
         assert names(servers) == {"a", "b"} and caplog.records == []
 
@@ -42,12 +42,12 @@ def test_m10_all_pages_are_read_whatever_an_empty_cursor_means(raw, pages, caplo
     ],
     ids=["repeating", "endless", "too many", "too deep to parse"],
 )
-def test_m10_a_listing_past_a_limit_is_refused_and_the_rest_load(raw, spec, cause):
+def test_a_listing_past_a_limit_is_refused_and_the_rest_load(raw, spec, cause):
     with MCPServers(connections(raw("bad", **spec), raw("good", ["ok"]))) as servers:
         assert cause in str(servers.errors["bad"]) and names(servers) == {"ok"}
 
 
-async def test_m11_a_tool_that_cannot_be_used_is_left_out_with_one_warning(raw, caplog):
+async def test_a_tool_that_cannot_be_used_is_left_out_with_one_warning(raw, caplog):
     bad = [
         listed("task_only", execution={"taskSupport": "required"}),
         listed("deep", inputSchema=nested(40)),

@@ -42,7 +42,7 @@ def test_the_flow_over_two_servers_that_share_a_name(drive, raw):
     assert len(index) == 25
 
 
-async def test_m1_names_hold_through_a_hundred_refreshes(raw, index, caplog):
+async def test_names_hold_through_a_hundred_refreshes(raw, index, caplog):
     # The first in the dict answers last.
     a, b = raw("a", ["search"], start_delay=0.3), raw("b", ["search"])
     shuffle = random.Random(0)
@@ -57,7 +57,7 @@ async def test_m1_names_hold_through_a_hundred_refreshes(raw, index, caplog):
     assert len(caplog.records) == 1
 
 
-def test_m3_hostile_names_are_valid_and_distinct_and_reach_their_own_tool(raw):
+def test_hostile_names_are_valid_and_distinct_and_reach_their_own_tool(raw):
     originals = [
         "a.b",
         "a/b",
@@ -75,7 +75,7 @@ def test_m3_hostile_names_are_valid_and_distinct_and_reach_their_own_tool(raw):
         assert origin(named(servers, "a_b")) == ("s", "a_b")
 
 
-async def test_m4_a_name_is_never_given_to_a_second_tool(raw, index):
+async def test_a_name_is_never_given_to_a_second_tool(raw, index):
     a, c = raw("a", ["search", "keep"]), raw("c", ["search", "keep"])
     async with MCPServers(connections(a), index=index) as servers:
         a.set(["keep"])
@@ -134,7 +134,7 @@ def test_an_index_that_cannot_work_fails_the_start_and_leaves_no_process(raw):
         pass
 
 
-async def test_m9_closing_from_another_task(raw):
+async def test_closing_from_another_task(raw):
     servers = MCPServers(connections(raw("s", ["a"])))
     await asyncio.create_task(servers.__aenter__())
     [tool] = servers.tools
@@ -145,7 +145,7 @@ async def test_m9_closing_from_another_task(raw):
 
 
 @pytest.mark.parametrize("start_delay", [0, 600], ids=["while running", "while starting"])
-async def test_m9_cancelling_leaves_no_process(raw, start_delay):
+async def test_cancelling_leaves_no_process(raw, start_delay):
     async def use():
         async with MCPServers(connections(raw("a", ["t"]), raw("b", start_delay=start_delay))):
             await asyncio.Event().wait()
@@ -159,7 +159,7 @@ async def test_m9_cancelling_leaves_no_process(raw, start_delay):
     assert running_servers() == []
 
 
-def test_m13_one_interrupt_for_the_turn(drive, raw, index):
+def test_one_interrupt_for_the_turn(drive, raw, index):
     a, b = raw("a", ["wipe", "look"]), raw("b", ["wipe"])
     search = ToolSearch(index, needs_approval=lambda tool, runtime: origin(tool).name == "wipe")
     turn = [call("wipe"), call("alt_1_wipe"), call("look")]
@@ -171,7 +171,7 @@ def test_m13_one_interrupt_for_the_turn(drive, raw, index):
 
 
 @pytest.mark.parametrize("style", ["alt", "prefix"])
-def test_m14_langchains_guard_covers_a_renamed_tool(mode, raw, index, style):
+def test_langchains_guard_covers_a_renamed_tool(mode, raw, index, style):
     a, b = raw("a", ["wipe"]), raw("b", ["wipe"])
     name = "alt_1_wipe" if style == "alt" else "b_wipe"
     with MCPServers(connections(a, b), index=index, resolver=NameResolver(style=style)):

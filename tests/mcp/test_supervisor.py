@@ -28,7 +28,7 @@ every_transport = pytest.mark.parametrize("transport", ["stdio", "sse", "streama
 
 
 @every_transport
-def test_m5_the_next_search_finds_the_tool_that_a_call_announced(sdk, transport, mode):
+def test_the_next_search_finds_the_tool_that_a_call_announced(sdk, transport, mode):
     index = ToolIndex(strategy="keyword")
     replies = [
         load("unlock"),
@@ -41,7 +41,7 @@ def test_m5_the_next_search_finds_the_tool_that_a_call_announced(sdk, transport,
         assert Driver("agent", mode, index, replies).run().results[-1].text == "a rainbow"
 
 
-def test_m5_a_call_does_not_wait_for_ever_for_its_refresh(sdk):
+def test_a_call_does_not_wait_for_ever_for_its_refresh(sdk):
     with MCPServers({"s": sdk().connection}, list_timeout=1) as servers:
         assert run(named(servers, "unlock"), delay=600).text == "unlocked"
         assert "timed out" in str(eventually(lambda: servers.errors)["s"])
@@ -65,7 +65,7 @@ def test_a_change_arrives_by_notice_or_by_interval(raw, announced):
         assert eventually(lambda: names(servers) == {"new"})
 
 
-def test_m6_servers_that_fail_cost_the_others_nothing(raw, caplog):
+def test_servers_that_fail_cost_the_others_nothing(raw, caplog):
     good = [raw(f"good{n}", [f"tool{n}"]) for n in range(4)]
     bad = connections(raw("hangs", start_delay=600), raw("dies", last_words="no database")) | {
         "missing": {"transport": "stdio", "command": "no-such-program", "args": []},
@@ -89,7 +89,7 @@ def test_a_latecomer_is_retried_and_gets_an_alias(raw):
 
 
 @every_transport
-def test_m7_a_call_in_flight_is_reported_once_and_the_server_comes_back(sdk, transport):
+def test_a_call_in_flight_is_reported_once_and_the_server_comes_back(sdk, transport):
     server = sdk(transport)
     with (
         MCPServers({"s": server.connection}, call_timeout=500) as servers,
@@ -125,7 +125,7 @@ async def test_refresh_reconnects_to_an_http_server_that_was_restarted(sdk):
         assert servers.errors == {} and run(named(servers, "count")).text == "1"
 
 
-def test_m8_one_session_serves_all_calls_even_after_one_times_out(sdk):
+def test_one_session_serves_all_calls_even_after_one_times_out(sdk):
     server = sdk()
     with MCPServers({"s": server.connection}, call_timeout=2) as servers:
         assert run(named(servers, "count")).text == "1"
@@ -142,7 +142,7 @@ def test_m8_one_session_serves_all_calls_even_after_one_times_out(sdk):
     ],
     ids=["header", "auth"],
 )
-def test_m12_the_server_sees_each_callers_own_header(sdk, transport, credential):
+def test_the_server_sees_each_callers_own_header(sdk, transport, credential):
     async def as_user(request, handler):
         user = request.runtime.context["user"]
         return await handler(request.override(headers={"Authorization": user}) if user else request)

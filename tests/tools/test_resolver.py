@@ -26,7 +26,7 @@ def test_a_twin_gets_an_alias_for_good_with_one_warning(caplog):
     assert len(caplog.records) == 1 and "client-b" in caplog.text
 
 
-def test_m2_prefix_style_keeps_ambiguous_pairs_apart():
+def test_prefix_style_keeps_ambiguous_pairs_apart():
     resolver = NameResolver(style="prefix")
     assert resolver.resolve("github", "search") == "github_search"
     assert (resolver.resolve("a_b", "c"), resolver.resolve("a", "b_c")) == ("a_b_c", "alt_1_a_b_c")

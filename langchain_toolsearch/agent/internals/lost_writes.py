@@ -34,12 +34,13 @@ def lost_writes(*, is_async: bool) -> Iterator[list[tuple[str, Any]]]:
 
     oldest, before = config["metadata"]["langgraph_step"] - _MOST_STEPS, None
     while (update := latest(filter={"source": "update"}, before=before)) is not None:
-        parent = latest(before=update.config) if update.metadata["step"] >= oldest else None
-        # If another checkpoint lies between the two, the user went back in time to start afresh.
-        if parent is None or _id_in(parent.config) != _id_in(update.parent_config):
+        earlier = latest(before=update.config) if update.metadata["step"] >= oldest else None
+        is_parent = earlier and _id_in(earlier.config) == _id_in(update.parent_config)
+        # If a step lies between an update and its parent, the user went back to start afresh.
+        if not earlier or not (is_parent or earlier.metadata["source"] == "update"):
             return
         tasks: dict[str, list[tuple[str, Any]]] = {}
-        for task, channel, value in parent.pending_writes or ():
+        for task, channel, value in earlier.pending_writes or ():
             tasks.setdefault(task, []).append((channel, value))
         yield from tasks.values()
         oldest, before = oldest - 1, update.config
