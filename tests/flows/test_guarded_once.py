@@ -26,8 +26,8 @@ from langchain_toolsearch.scripted import ScriptedModel
 from ..agents import Driver, load, use
 from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, ReplyCache, TitledAgent, TitledGraph, loop
 
-ORIGINALS = ["wipe", "alt_1_wipe", "a_wipe", "a.b", "call_tool"]
-ORIGINS = [(server, name) for server in "ab" for name in ORIGINALS]
+TWINS = [("a", "wipe"), ("b", "wipe")]
+OTHERS = [(each, name) for each in "ab" for name in ("alt_1_wipe", "a_wipe", "a.b", "call_tool")]
 TWISTS = ["reply caches", "subclasses", "state updates", "new messages"]
 PREPARED, FRESH = "a thread that has loaded every tool", "a thread that has loaded none"
 
@@ -56,14 +56,14 @@ class Scenario:
         self.made, self.turn, self.script, self.serials = [], {}, [], count()
         self.thread, self.have_seen_the_model = PREPARED, set()
 
-        origins = self.draw(st.lists(st.sampled_from(ORIGINS), min_size=2, max_size=5, unique=True))
+        origins = TWINS + self.draw(st.lists(st.sampled_from(OTHERS), max_size=3, unique=True))
         resolver = NameResolver(style=self.pick("alt", "prefix"))
         index = ToolIndex(strategy="keyword", resolver=resolver)
         for server in self.draw(st.permutations("ab")):
             index.set_server(server, [self._tool(*each) for each in origins if each[0] == server])
         self.meaning = {tool.name: origin(tool) for tool in index}
         self.names = sorted(self.meaning)
-        self.always = [name for name in self.names if self.pick(True, False)]
+        self.always = [name for name in self.names if self.pick(True, True, False)]
         self.gated, self.reviewed, self.barred = self._some_names(), set(), set()
         policy = (lambda tool, runtime: origin(tool).name in self.gated) if self.gated else None
         search = ToolSearch(index, always=self.always, loading=self.loading, needs_approval=policy)
@@ -83,9 +83,11 @@ class Scenario:
     def play(self):
         self.script = [load(*self.names)]
         self.run.run({"messages": [("user", "Get ready.")]}, self.thread)
-        has_more = "reply caches" in self.twists
-        for _ in range(self.pick(2, 3) if has_more else 1):
-            self.thread = self.pick(PREPARED, FRESH) if has_more else PREPARED
+        threads = [PREPARED]
+        if "reply caches" in self.twists:
+            threads += self.pick([FRESH], [PREPARED], [FRESH, FRESH], [FRESH, PREPARED])
+        for thread in threads:
+            self.thread = thread
             if not self._converse(may_leave="new messages" in self.twists):
                 for made in self.turn.values():
                     made.is_due = False
@@ -111,7 +113,11 @@ class Scenario:
         moves = ["answer", "resume first"]
         moves += ["update the state"] * 2 * ("state updates" in self.twists) + ["leave"] * may_leave
         stops = {"interrupt_before": ["tools"]} if self.pick(False, False, True) else {}
-        run.run({"messages": [("user", self.pick("Do it.", "Do more."))]}, self.thread, **stops)
+        run.run(
+            {"messages": [("user", self.pick("Do it.", "Do it.", "Do more."))]},
+            self.thread,
+            **stops,
+        )
         for step in count():
             if not (waiting := run.output.get("__interrupt__")) and not (step == 0 and stops):
                 break
@@ -133,7 +139,7 @@ class Scenario:
         def decide(action):
             guard = "ours" if action["description"].startswith("Run ") else "reviewer"
             is_approved = self.pick(True, True, False)
-            made = self.turn[action["args"]["serial"]]
+            made = self.turn[_arguments_of(action)["serial"]]
             made.is_approved[guard] = is_approved
             made.is_due &= is_approved
             return {"type": "approve" if is_approved else "reject"}
@@ -169,7 +175,7 @@ class Scenario:
 
     def _note_turn(self, calls, *, is_offered):
         self.turn = {}
-        for arguments in (call["args"].get("arguments", call["args"]) for call in calls):
+        for arguments in map(_arguments_of, calls):
             name = arguments["called"]
             is_loaded = self.thread == PREPARED or name in self.always
             self.turn[arguments["serial"]] = Made(name, is_due=is_offered and is_loaded)
@@ -177,7 +183,7 @@ class Scenario:
 
     def _some_names(self):
         names = {*self.names, *(each.name for each in self.meaning.values())}
-        return self.draw(st.sets(st.sampled_from(sorted(names)), max_size=2))
+        return self.draw(st.just({"wipe"}) | st.sets(st.sampled_from(sorted(names)), max_size=2))
 
     def _add_other_middleware(self, search):
         kinds = [*SUBCLASSES, DeepHook, *[AsyncHook] * (self.mode == "async")]
@@ -202,6 +208,10 @@ class Scenario:
         model = self.run.model
         node = RunnableLambda(call_model) if self.kind == "node" else SearchModelNode(model, search)
         self.run.graph = loop(self.cache.around(node), search).compile(self.run.graph.checkpointer)
+
+
+def _arguments_of(call):
+    return call["args"].get("arguments", call["args"])
 
 
 class _WatchedCache(ReplyCache):
