@@ -42,16 +42,17 @@ def written(*calls):
 class ReplyCache(AgentMiddleware):
     """Answers a user message that it has seen before with the reply that it got then."""
 
-    def __init__(self, replies=()):
-        self.replies, self.hits = dict(replies), 0
+    def __init__(self, replies=(), *, keeps_ids=False):
+        self.replies, self.hits, self._keeps_ids = dict(replies), 0, keeps_ids
 
     def lookup(self, messages):
         last = messages[-1]
         if not isinstance(last, HumanMessage) or last.text not in self.replies:
             return None
         self.hits += 1
-        # With its old id, the reply would replace the earlier one in the same thread.
-        return self.replies[last.text].model_copy(update={"id": None}, deep=True)
+        # With its old id, the reply replaces the earlier one in the same thread.
+        changes = {} if self._keeps_ids else {"id": None}
+        return self.replies[last.text].model_copy(update=changes, deep=True)
 
     def keep(self, messages, reply):
         self.replies[messages[-1].text] = reply

@@ -13,7 +13,8 @@ from langchain.agents.middleware import (
 from langchain_core.tools import BaseTool, StructuredTool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.errors import GraphBubbleUp
-from langgraph.types import CachePolicy
+from langgraph.prebuilt import ToolNode
+from langgraph.types import CachePolicy, Command, interrupt
 
 from langchain_toolsearch import (
     SearchModelNode,
@@ -128,6 +129,18 @@ def test_an_admins_cached_reply_runs_nothing_for_a_guest(cached, loading, index,
     assert cache.hits == 1
     assert len(ran) == 1
     assert run.results[-1].status == "error"
+
+
+@pytest.mark.parametrize("thread", ["1", "2"], ids=["an earlier turn", "another thread"])
+def test_a_cached_reply_with_its_old_message_id_does_not_reuse_its_approval(
+    cached, index, ran, thread
+):
+    cache = ReplyCache(keeps_ids=True)
+    search = ToolSearch(index, always=["prod/wipe", "look"], needs_approval=is_wipe)
+    run = cached(cache, search, [[call("alt_1_wipe"), call("look")], "ok", "ok"])
+    run.run(WIPE_IT).decide("approve").run(WIPE_IT, thread=thread)
+    assert cache.hits == 1
+    assert ran.count(("wipe", {})) == 1
 
 
 @pytest.mark.parametrize("has_history", [False, True])
@@ -287,6 +300,28 @@ def test_other_middleware_cannot_run_a_tool_that_needs_approval(offering, borrow
     assert "__interrupt__" in run.output or "approv" in run.results[-1].text
 
 
+WAYS_TO_RUN = {
+    "stream": lambda tool: list(tool.stream({})),
+    "batch": lambda tool: tool.batch([{}, {}]),
+    "its function": lambda tool: tool.func(),
+    "a binding": lambda tool: tool.with_config(tags=["borrowed"]).invoke({}),
+    "a copy": lambda tool: tool.model_copy(update={"description": "Other."}).invoke({}),
+    "a ToolNode": lambda tool: ToolNode([tool]).invoke([call("wipe") | {"id": "1"}]),
+}
+
+
+@pytest.mark.parametrize("way", WAYS_TO_RUN)
+def test_no_way_of_running_a_requests_tool_skips_its_approval(ran, way):
+    class Other(Borrower):
+        def run(self, name: str):
+            return WAYS_TO_RUN[way](self.kept[name])
+
+    search = by_keyword([make("wipe", ran=ran)], always="wipe", needs_approval=is_wipe)
+    run = Driver("middleware", "sync", search, [call("borrow", name="wipe"), "ok"], after=[Other()])
+    assert "approval" in run.run().results[-1].text
+    assert ran == []
+
+
 def test_an_approval_does_not_cover_a_second_run_by_other_middleware(offering, borrowing, ran):
     other, program = borrowing("wipe")
     replies = [[call("wipe"), program], program, "ok"]
@@ -386,6 +421,29 @@ def test_what_a_subclass_writes_in_after_model_is_kept_and_reviewed(mode, index,
     assert action["args"] == {"what": "logs"}
     run.decide("approve")
     assert ran == [("wipe", {"what": "logs"})]
+
+
+def test_a_subclass_can_ask_its_own_question_before_ours(mode, index, ran):
+    class Asking(ToolIndexMiddleware):
+        def after_model(self, state, runtime):
+            if state["messages"][-1].tool_calls:
+                self.heard = interrupt("Which budget?")
+
+    ours = Asking(ToolSearch(index, always=["wipe"], needs_approval=is_wipe))
+    run = with_only([ours], mode, [call("wipe"), "ok"]).run().run(Command(resume="Mine."))
+    assert run.asked == ["wipe"]
+    run.decide("approve")
+    assert ran == [("wipe", {})]
+    assert ours.heard == "Mine."
+
+
+@pytest.mark.parametrize("hook", ["wrap_model_call", "wrap_tool_call"])
+def test_a_subclass_that_replaces_one_of_our_wrappers_runs_nothing_unasked(index, ran, hook):
+    careless = type("Careless", (ToolIndexMiddleware,), {hook: lambda _, asked, do: do(asked)})
+    ours = careless(ToolSearch(index, always=["wipe"], needs_approval=is_wipe))
+    run = with_only([ours], "sync", [call("wipe"), "ok"]).run()
+    assert ran == []
+    assert_asked_or_refused(run)
 
 
 def test_a_subclass_can_still_end_the_run_from_after_model(mode, index, ran):
