@@ -1,7 +1,8 @@
 """No guarded call runs unasked, and no call runs twice, however an agent is built and used."""
 
+import re
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, cycle, repeat
 
 import pytest
 from hypothesis import given, settings
@@ -118,10 +119,15 @@ class Scenario:
             self.thread,
             **stops,
         )
-        for step in count():
+        # These are drawn first, since the number of open requests may depend on timing.
+        steps = st.tuples(st.sampled_from(moves), st.integers(0, 2))
+        steps = chain(self.draw(st.lists(steps, min_size=2, max_size=8)), repeat(("answer", 0)))
+        verdicts = st.lists(st.sampled_from([True, True, False]), min_size=1, max_size=6)
+        verdicts = cycle(self.draw(verdicts))
+        for step, (move, choice) in enumerate(steps):
             if not (waiting := run.output.get("__interrupt__")) and not (step == 0 and stops):
                 break
-            move = self.pick(*moves) if step < 8 else "answer"
+            assert step < 60
             if move == "leave":
                 return False
             if move == "update the state":
@@ -129,16 +135,16 @@ class Scenario:
             if move != "answer" or not waiting:
                 run.run(None, self.thread)
             if waiting and move != "update the state":
-                waiting = sorted(waiting, key=lambda each: str(each.value))
-                request = waiting[self.pick(*range(len(waiting)))]
-                run.run(Command(resume={request.id: self._answer(request.value)}), self.thread)
+                request = sorted(waiting, key=_numbers_in)[choice % len(waiting)]
+                answer = self._answer(request.value, verdicts)
+                run.run(Command(resume={request.id: answer}), self.thread)
         assert run.output["messages"][-1].text == "ok"
         return True
 
-    def _answer(self, request):
+    def _answer(self, request, verdicts):
         def decide(action):
             guard = "ours" if action["description"].startswith("Run ") else "reviewer"
-            is_approved = self.pick(True, True, False)
+            is_approved = next(verdicts)
             made = self.turn[_arguments_of(action)["serial"]]
             made.is_approved[guard] = is_approved
             made.is_due &= is_approved
@@ -153,7 +159,7 @@ class Scenario:
     def _tool(self, server, name):
         def run(serial, pauses, called):
             if pauses:
-                interrupt(f"A question from call {serial}")
+                interrupt(f"A question from serial {serial}")
             # This raises for a call of a turn that is over.
             made = self.turn[serial]
             approvers = {guard for guard, is_approved in made.is_approved.items() if is_approved}
@@ -208,6 +214,11 @@ class Scenario:
         model = self.run.model
         node = RunnableLambda(call_model) if self.kind == "node" else SearchModelNode(model, search)
         self.run.graph = loop(self.cache.around(node), search).compile(self.run.graph.checkpointer)
+
+
+def _numbers_in(request):
+    """Return the serial numbers of the calls that a request is about. Its ids are random."""
+    return re.findall(r"serial\W+(\d+)", str(request.value))
 
 
 def _arguments_of(call):
