@@ -115,6 +115,9 @@ def contenders(tools, index, prefetch=0):
         **({"ours, no prefetch": ours(prefetch=0)} if prefetch else {}),
         "ours, dispatch": ours(loading="dispatch"),
         "ours, bind": ours(loading="bind"),
+        **(
+            {"ours, bind, max_loaded=120": ours(loading="bind", max_loaded=120)} if prefetch else {}
+        ),
         "LangChain (default)": langchain(),
         "LangChain, dispatch": langchain(loading="dispatch"),
         "all bound": ({"tools": tools}, None),

@@ -72,9 +72,9 @@ def converse(agent_options, cases, search_tool=None, dispatch=False):
         yield "Done."
 
     def is_loaded(name, request):
-        return (
-            f'"name":"{name}"' in request.messages[-1].text if dispatch else name in request.names
-        )
+        if dispatch:
+            return any(f'{{"name":"{name}"' in each.text for each in request.messages)
+        return name in request.names
 
     steps = script()
     started = iter([False])
