@@ -5,7 +5,7 @@ import lzma
 import re
 import sqlite3
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from langchain.agents import create_agent
@@ -32,31 +32,39 @@ def conversations():
 
 
 @pytest.fixture
-def go_on(conversations, tmp_path, ran):
-    """Resume a stored conversation, and add a turn that calls two tools without a search.
-
-    Returns the server, whose first request is the last one that 0.1.0 sent.
-    """
+def reopen(conversations, tmp_path, ran):
+    """Yield a driver of a stored conversation, and a server that has 0.1.0's last request."""
     file = tmp_path / "conversations.sqlite"
     file.write_bytes(conversations)
 
-    def go_on(conversation, mode):
+    @contextmanager
+    def reopen(conversation, mode, replies):
         thread = str(conversation)
         with closing(sqlite3.connect(file)) as database:
             [[sent]] = database.execute("SELECT body FROM last_requests WHERE thread = ?", [thread])
-        replies = [call("alt_1_wipe", n=1)] if conversation.pause == "after a search" else []
-        replies += ["Wiped.", [call("clock", n=2), call("alt_1_wipe", n=3)], "Wiped again."]
         with conversation.api(replies) as api:
             api.bodies.append(json.loads(sent))
             run = OnDisk(Driver("agent", mode, [], api.model), file, thread)
-            conversation.build(run, ran).finish()
-            assert run.output["messages"][-1].text == "Wiped."
+            yield conversation.build(run, ran), api
+
+    yield reopen
+    file.unlink()
+
+
+@pytest.fixture
+def go_on(reopen):
+    """Resume a conversation, add a turn that calls two tools unsearched, and return the server."""
+
+    def go_on(conversation, mode):
+        replies = [call("alt_1_wipe", n=1)] if conversation.pause == "after a search" else []
+        replies += ["Wiped.", [call("clock", n=2), call("alt_1_wipe", n=3)], "Wiped again."]
+        with reopen(conversation, mode, replies) as (run, api):
+            assert run.finish().output["messages"][-1].text == "Wiped."
             run.run({"messages": [("user", "Again.")]}).finish(resume=False)
             assert run.output["messages"][-1].text == "Wiped again."
         return api
 
-    yield go_on
-    file.unlink()
+    return go_on
 
 
 @pytest.mark.parametrize("conversation", CONVERSATIONS, ids=str)
@@ -65,6 +73,20 @@ def test_a_conversation_runs_the_right_tool_once_and_goes_on(go_on, ran, convers
     has_run = conversation.pause == "beside a finished call"
     assert sorted(ran) == [("clock", 2), *[("prod", 1)] * (not has_run), ("prod", 3)]
     assert json.dumps(api.bodies[-1]).count("prod did 1") == 1
+
+
+def can_be_left(conversation):
+    """`tools_for` cannot answer an open call, unless that is left behind in a subgraph."""
+    is_asking = conversation.pause in ("in our approval", "in a review")
+    return conversation.pause == "nested" or (is_asking and conversation.way != "node")
+
+
+@pytest.mark.parametrize("conversation", [*filter(can_be_left, CONVERSATIONS)], ids=str)
+def test_after_a_new_message_a_conversation_has_its_first_turns_tool(reopen, ran, conversation):
+    """A nested agent starts afresh, so only the stored messages can tell it of that tool."""
+    with reopen(conversation, "sync", [call("look", n=4), "Looked."]) as (run, _):
+        run.run({"messages": [("user", "Just look.")]})
+    assert ran == [("look", 4)]
 
 
 # `tools_for` stores nothing about a request, so it cannot repeat an earlier release's wording.
