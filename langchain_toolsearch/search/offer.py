@@ -30,9 +30,9 @@ class Offer(NamedTuple):
 
 
 def frozen(tool: BaseTool) -> str:
-    """Return a tool's definition as one line of JSON."""
-    extras = {"extras": tool.extras} if tool.extras else {}
-    return compact({"name": tool.name} | definition(tool) | extras)
+    """Return a tool's definition as one line of JSON. A cache marker is no part of it."""
+    extras = {key: value for key, value in (tool.extras or {}).items() if key != "cache_control"}
+    return compact({"name": tool.name} | definition(tool) | ({"extras": extras} if extras else {}))
 
 
 def thawed(text: str) -> BaseTool:

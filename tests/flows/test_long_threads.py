@@ -14,6 +14,7 @@ from langchain.agents.middleware import (
     ModelFallbackMiddleware,
     wrap_model_call,
 )
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
@@ -224,6 +225,15 @@ def test_a_message_that_later_middleware_replaces_has_the_definitions_once():
         run = Driver("middleware", "sync", by_keyword(catalog()), api.model, **others)
         use_each(api, run, NAMES[:3])
     assert definitions(api.bodies[-1]) == {f"{name} 0": 1 for name in NAMES[:3]}
+
+
+def test_a_cache_marker_on_the_agents_own_tool_is_no_new_definition():
+    before = [AnthropicPromptCachingMiddleware(min_messages_to_cache=3)]
+    with Loopback("claude 5.5", []) as api:
+        options = {"before": before, "tools": [marked("list_mail")]}
+        run = Driver("middleware", "sync", by_keyword(catalog()), api.model, **options)
+        use_each(api, run, ["list_music"])
+    assert definitions(api.bodies[-1]) == {"list_mail 0": 1, "list_music 0": 1}
 
 
 def test_a_thread_goes_on_when_the_message_that_stored_a_definition_is_deleted(ran):
