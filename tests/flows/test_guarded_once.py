@@ -178,6 +178,10 @@ class Scenario:
     def _note_cached(self, reply):
         is_offered = self.is_cache_behind_us or self.thread in self.have_seen_the_model
         self._note_turn(reply.tool_calls, is_offered=is_offered)
+        if self.kind == "middleware" and not self.is_cache_behind_us:
+            # We never saw this reply, so no guard saw the tool inside a `call_tool`.
+            for call in reply.tool_calls:
+                self.turn[_arguments_of(call)["serial"]].is_due &= call["name"] != "call_tool"
 
     def _note_turn(self, calls, *, is_offered):
         self.turn = {}
