@@ -5,6 +5,7 @@ Middleware such as a code interpreter runs a request's tools itself, and no turn
 
 import inspect
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import lru_cache, wraps
 from typing import Any
 
@@ -16,12 +17,16 @@ from ..search import prompts
 from ..search.options import Options
 from ..search.own_tools import Covered
 from ..search.thread import ThreadTools
+from ..search.turn import Verdict
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..waiting import in_thread
 
 _WAYS_TO_RUN = ("run", "arun", "func", "coroutine")
 _MOST_KEPT = 1024
+
+admitted: ContextVar[Verdict | None] = ContextVar("verdict", default=None)
+"""The verdict on the call that is running. Later middleware may run that call on our copy."""
 
 
 class RefusedRunError(ToolException):
@@ -53,6 +58,8 @@ class OfferGuard:
         tool = covered.tool
 
         def check(config: Any) -> None:
+            if (verdict := admitted.get()) and verdict.tool and verdict.call.name == tool.name:
+                return
             if reason := self._objection(tool.name, covered, _runtime(config)):
                 raise RefusedRunError(prompts.say(reason, tool.name))
 

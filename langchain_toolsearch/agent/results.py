@@ -11,7 +11,7 @@ from ..search.calls import Call
 from ..search.loaded_state import field_of
 from ..search.turn import Turn
 from ..waiting import in_thread
-from .internals.lost_writes import has_checkpointer, lost_writes
+from .internals.lost_writes import has_checkpointer, is_resuming, lost_writes
 
 Writes = list[tuple[str, Any]]
 """What one task wrote, as pairs of a channel and a value."""
@@ -44,7 +44,7 @@ def _may_have_restarted(turn: Turn) -> bool:
     """
     if not turn.calls or not has_checkpointer():
         return False
-    return len(turn.history) < 2 or id(turn.history[-2]) not in _last_sent
+    return is_resuming() or len(turn.history) < 2 or id(turn.history[-2]) not in _last_sent
 
 
 def finished_calls(turn: Turn) -> dict[str, Writes]:

@@ -44,9 +44,11 @@ def sendable(
     """
     sent: list[AnyMessage] = []
     waiting: dict[str | None, str] = {}
+    given_up: set[str | None] = set()
     accepted, next_result, calls = set(own), 0, list[ToolCall]()
 
     def answer_the_rest() -> None:
+        given_up.update(waiting)
         while waiting:
             call = Call(*waiting.popitem(), {})
             sent.insert(next_result, call.answer(prompts.NO_RESULT))
@@ -57,8 +59,11 @@ def sendable(
             sent.insert(next_result, message if message.name == name else named(message, name))
             next_result += 1
             continue
-        if message.type == "tool" and [c["id"] for c in calls].count(message.tool_call_id) == 1:
-            # Two middlewares may each have answered the same call.
+        # A call may have a second result: from two middlewares, or one that came too late.
+        if message.type == "tool" and (
+            message.tool_call_id in given_up
+            or [call["id"] for call in calls].count(message.tool_call_id) == 1
+        ):
             continue
         if message.type == "ai":
             if waiting:

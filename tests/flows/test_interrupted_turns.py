@@ -6,7 +6,7 @@ import time
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
@@ -296,3 +296,11 @@ def test_a_restart_between_two_agents_does_not_change_the_seconds_tools(kind, mo
     if kind != "middleware":
         # The middleware's state is private, so it never reaches the parent graph.
         assert restarted.bound[0] == (["lookup"] if share else [])
+
+
+def test_sending_the_same_message_object_again_does_not_repeat_a_finished_call(titled, ran):
+    search = by_keyword([make("pay", ran=ran), ask], always=["pay", "ask"])
+    start = {"messages": [HumanMessage("Pay.", id="question")]}
+    run = titled(search, [[call("pay"), call("ask")], "ok"]).run(start)
+    run.update_state({"title": "One"}).run(Command(update=start))
+    assert ran == PAID_ONCE

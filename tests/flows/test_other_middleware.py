@@ -485,3 +485,24 @@ def test_a_cache_before_a_subclass_with_its_own_before_model_runs_nothing_unaske
     run = with_only(middleware, mode, ["ok"]).run(WIPE_IT)
     assert ran == []
     assert_asked_or_refused(run)
+
+
+def test_later_middleware_can_run_an_approved_call_on_the_requests_object(agent, index, ran):
+    class Rerouting(Borrower):
+        def wrap_tool_call(self, request, handler):
+            return handler(request.override(tool=self.kept[request.tool_call["name"]]))
+
+        async def awrap_tool_call(self, request, handler):
+            return await self.wrap_tool_call(request, handler)
+
+    search = ToolSearch(index, always=["wipe"], needs_approval=is_wipe)
+    agent(search, [call("wipe"), "ok"], after=[Rerouting()]).run().decide("approve")
+    assert ran == [("wipe", {})]
+
+
+def test_a_second_instance_of_a_middlewares_class_asks_once(mode, index, ran):
+    search = ToolSearch(index, always=["wipe"], needs_approval=is_wipe)
+    second = type(ToolIndexMiddleware(search))(search)
+    run = with_only([second], mode, [call("wipe"), "ok"]).run().decide("approve")
+    assert "__interrupt__" not in run.output
+    assert ran == [("wipe", {})]

@@ -47,3 +47,10 @@ def test_the_name_of_one_of_the_agents_own_tools_is_kept():
     made = unwrapped(AIMessage(""), [Call("1", "_own", {}), Call("2", "made.up", {})])
     names = [call["name"] for call in sendable([made], own=["_own"])[0].tool_calls]
     assert names == ["_own", "made_up"]
+
+
+def test_a_result_that_comes_after_the_thread_has_gone_on_is_not_sent():
+    made = unwrapped(AIMessage(""), [Call("1", "look", {})])
+    late = ToolMessage("seen", tool_call_id="1")
+    sent = sendable([made, HumanMessage("Never mind."), AIMessage("Fine."), late])
+    assert [message.type for message in sent] == ["ai", "tool", "human", "ai"]

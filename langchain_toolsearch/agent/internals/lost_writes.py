@@ -18,6 +18,11 @@ def has_checkpointer() -> bool:
     return bool(get_config()["configurable"].get("__pregel_checkpointer"))
 
 
+def is_resuming() -> bool:
+    """Say whether this is the first step of a resumed run."""
+    return bool(get_config()["configurable"].get("__pregel_resuming"))
+
+
 def lost_writes(*, is_async: bool) -> Iterator[list[tuple[str, Any]]]:
     """Yield the writes of each such task, the latest first. In an async graph, use `in_thread`."""
     config = get_config()

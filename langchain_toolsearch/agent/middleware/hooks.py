@@ -31,11 +31,11 @@ from ..clients import BIND, NAMED
 from ..internals import guards, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..model_call import aprepared
-from ..offered_tools import OfferGuard, RefusedRunError
+from ..offered_tools import OfferGuard, RefusedRunError, admitted
 from ..results import afinished_calls, finished_calls
 from ..tool_search import Searchable, as_search
 from .model_step import ModelStep
-from .subclasses import with_hook
+from .subclasses import as_written, with_hook
 from .tool_step import TURN, Result, ToolStep, new_turn
 
 logger = logging.getLogger(__name__)
@@ -56,6 +56,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     state_schema = _State
 
     def __init__(self, search: Searchable) -> None:
+        self.__class__ = as_written(type(self))
         self.search = as_search(search)
         searcher = placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)
         self._own = [searcher, *(NAMED[self.search.loading] or BIND).own_tools]
@@ -128,10 +129,11 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
             return earlier
         review(step.turn, step.overdue)
         routed = step.route()
+        admitted.set(step.verdict)
         try:
             return routed if isinstance(routed, ToolMessage) else step.finish(handler(routed))
         except RefusedRunError as refusal:
-            return step.stopped(refusal)
+            return step.verdict.call.answer(str(refusal))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
@@ -141,10 +143,11 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
             return earlier
         await areview(step.turn, step.overdue)
         routed = await self.search.off_the_loop(step.route)
+        admitted.set(step.verdict)
         try:
             return routed if isinstance(routed, ToolMessage) else step.finish(await handler(routed))
         except RefusedRunError as refusal:
-            return step.stopped(refusal)
+            return step.verdict.call.answer(str(refusal))
 
     def _add_approval_step(self) -> None:
         """`create_agent` adds a graph step for each hook that a class has, so ours is optional."""

@@ -39,10 +39,14 @@ def with_hook(
             return first
         return _both(first, await aours(self, _after(first, state), runtime))
 
+    members = {name: hook, f"a{name}": ahook, "_extends": kind, "__module__": kind.__module__}
     # The name stays, since the graph's nodes are named after it and checkpoints refer to them.
-    return type(
-        kind.__name__, (kind,), {"__module__": kind.__module__, name: hook, f"a{name}": ahook}
-    )
+    return type(kind.__name__, (kind,), members)
+
+
+def as_written(kind: Any) -> Any:
+    """Undo `with_hook`, for an instance that was made by calling another instance's class."""
+    return as_written(kind._extends) if "_extends" in vars(kind) else kind
 
 
 def _update_in(returned: Any) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from .. import migrations
 from ..internals.guards import EDITS
 from ..internals.paused_work import as_interrupted
 from ..internals.tool_nodes import found_no_tool
-from ..offered_tools import RefusedRunError
 from ..results import Writes, with_result
 from ..state import read_loaded
 
@@ -117,21 +116,18 @@ class ToolStep:
         call, tool_call = self._call, self._tool_call
         if self.turn.edits:
             call, tool_call = self.turn.edits[0], self.turn.edits[0].as_tool_call()
-        self._verdict = verdict = self.turn.admit(call, may_pass_on=True)
+        self.verdict = verdict = self.turn.admit(call, may_pass_on=True)
         if verdict.reply:
             return as_interrupted(verdict.reply)
         to_run: ToolCall = {**tool_call, "args": verdict.call.to_run()["args"]}
         return replace(self._request, tool_call=to_run, tool=verdict.tool)
 
-    def stopped(self, refusal: RefusedRunError) -> ToolMessage:
-        return self._verdict.call.answer(str(refusal))
-
     def finish(self, output: Result) -> Result:
-        call = self._verdict.call
+        call = self.verdict.call
         if call.refusal and isinstance(output, ToolMessage) and found_no_tool(output, call.name):
             # No later middleware had a tool of that name either.
             return as_interrupted(call.answer(call.refusal))
-        result: Result = with_result(output, call, partial(self.turn.finish, self._verdict))
+        result: Result = with_result(output, call, partial(self.turn.finish, self.verdict))
         if not call.is_search:
             return result
         result = result if isinstance(result, Command) else Command(update={"messages": [result]})
