@@ -125,6 +125,8 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     Left as it is, such a call ends the run, and some providers then reject the history. Blank
     arguments count as no arguments, and any other text makes a call that is refused.
     """
+    if not message.tool_calls and not message.invalid_tool_calls:
+        return message
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
     is_cut_off = _was_cut_off(message)
     # A stream's parser closes the brackets of a call that the token limit cut off.

@@ -74,6 +74,8 @@ def within(
     entries: list[LoadedEntry], max_loaded: int, max_tokens: int | None
 ) -> list[LoadedEntry]:
     """Drop the entries longest unused until the rest fit, and keep their order."""
+    if len(entries) <= max_loaded and max_tokens is None:
+        return entries
     kept: set[str] = set()
     tokens = 0
     for entry in sorted(entries, key=lambda entry: -entry["used"])[:max_loaded]:
@@ -91,7 +93,11 @@ def prefetch_note(query: str, name: str) -> str:
 
 def field_of(state: object, key: str, default: Any = None) -> Any:
     """Read a key from a TypedDict, a dataclass or a Pydantic model."""
-    return state.get(key, default) if isinstance(state, Mapping) else getattr(state, key, default)
+    return (
+        state.get(key, default)
+        if isinstance(state, (dict, Mapping))
+        else getattr(state, key, default)
+    )
 
 
 def readable(loaded: dict[str, Any] | None) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage
@@ -65,6 +66,12 @@ def placeholder(name: str, description: str, schema: dict[str, Any]) -> Structur
         )
 
     return StructuredTool(name=name, description=description, args_schema=schema, func=refuse)
+
+
+@lru_cache(256)
+def search_tool_for(*facts: Any) -> BaseTool:
+    """Return `search_tools` as it is bound. `facts` are the arguments of `search_description`."""
+    return placeholder(SEARCH_TOOL, prompts.search_description(*facts), prompts.SEARCH_SCHEMA)
 
 
 DISPATCHER = placeholder(CALL_TOOL, prompts.CALL_DESCRIPTION, prompts.CALL_SCHEMA)

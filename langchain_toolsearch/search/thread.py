@@ -10,13 +10,14 @@ from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
 
 from ..index.catalog import Allow
+from ..index.documents import Document
 from ..tools.binding import Binding
-from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, name_for_model
+from ..tools.valid_names import CALL_TOOL, name_for_model
 from ..waiting import settled
 from . import prompts
 from .calls import Call
 from .loaded_state import FORMAT, LoadedEntry, last_turn, merge_loaded, within
-from .offer import Offer, placeholder
+from .offer import Offer, search_tool_for
 from .options import MAX_BOUND, Options, Policy
 
 MAX_TOPICS = 10
@@ -67,14 +68,11 @@ class ThreadTools:
 
     def offer(self, shown: Callable[[Binding], BaseTool], also: Sequence[BaseTool] = ()) -> Offer:
         """Return what the next request offers. `also` are tools of the agent's own."""
-        description = prompts.search_description(
-            *self.topics(),
-            self.search.core.strategy.hint,
-            self.view.catalog.language.name,
-            self.search.description,
-        )
+        search, language = self.search, self.view.catalog.language.name
         return Offer(
-            placeholder(SEARCH_TOOL, description, prompts.SEARCH_SCHEMA),
+            search_tool_for(
+                *self.topics(), search.core.strategy.hint, language, search.description
+            ),
             [*also, *map(shown, self.always.values())],
             list(map(shown, self.loaded.values())),
             lambda name: any(
@@ -88,18 +86,15 @@ class ThreadTools:
         tools._read(merge_loaded(self.state, update))
         return tools
 
-    def topics(self) -> tuple[list[str], list[str]]:
+    def topics(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the largest servers, and the topics of local tools, that this user may see."""
-        visible = (
-            (topic, samples[0].origin.server is not None)
-            for topic, samples in self.view.catalog.topics
-            if any(self.allows(document.tool) for document in samples)
-        )
-        chosen = list(islice(visible, MAX_TOPICS))
-        return (
-            sorted(topic for topic, is_server in chosen if is_server),
-            sorted(topic for topic, is_server in chosen if not is_server),
-        )
+        topics: Iterable[tuple[str, list[Document]]] = self.view.catalog.topics
+        if self.search.allow:
+            topics = (each for each in topics if any(self.allows(d.tool) for d in each[1]))
+        servers, local = list[str](), list[str]()
+        for topic, samples in islice(topics, MAX_TOPICS):
+            (servers if samples[0].origin.server else local).append(topic)
+        return tuple(sorted(servers)), tuple(sorted(local))
 
     def servers(self, allow: Allow | None = None) -> list[str]:
         return self.search.core.servers_in(self.view.catalog, allow)
@@ -180,13 +175,13 @@ class ThreadTools:
         return binding.name in self._changed
 
     def as_offered(self) -> "ThreadTools":
-        """Return these tools with a `state` that records that a request has offered them all."""
+        """Record in `state` that a request offers all of these tools, and return them."""
         offered = dict.fromkeys(self.state.get("offered") or (), "") | self.digests
-        update = self.update(list(self.always.values())) | {"offered": offered}
-        tools = copy.copy(self)
-        tools.state = merge_loaded(self.state, update)
-        tools._changed = self._changed - self.always.keys()
-        return tools
+        self.state = merge_loaded(
+            self.state, self.update([*self.always.values()]) | {"offered": offered}
+        )
+        self._changed -= self.always.keys()
+        return self
 
     def with_use_of(self, calls: Iterable[Call]) -> dict[str, Any]:
         """Return the whole state, with the tools of these calls marked as the latest used."""

@@ -22,7 +22,7 @@ from langgraph.runtime import Runtime
 
 from ...search import prompts
 from ...search.calls import may_return_directly
-from ...search.loaded_state import merge_loaded
+from ...search.loaded_state import KEY, merge_loaded
 from ...search.offer import placeholder
 from ...search.turn import TurnRecord, empty_record
 from ...tools.valid_names import SEARCH_TOOL
@@ -97,7 +97,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
             is_stale = not record or record["approved"] or AdoptedTurn.is_for(record)
             update = new_turn(state, empty_record() if is_stale else record)
         # `create_agent` honours `return_direct` only for the tools that it was built with.
-        if record and may_return_directly(state["messages"]):
+        if state.get(KEY) and may_return_directly(state["messages"]):
             update |= {"jump_to": "end"} if self._tool_step(state).turn.returns_directly() else {}
         return update or None
 

@@ -12,7 +12,7 @@ from ...search.calls import Call, last_ai_message
 from ...search.history import sendable, unwrapped
 from ...search.options import Options
 from ...search.own_tools import AnyTool, Covered, is_shared, name_of
-from ...search.turn import TurnRecord
+from ...search.turn import TurnRecord, empty_record
 from ...tools.binding import Binding
 from ..clients import NAMED
 from ..migrations import current_message
@@ -73,7 +73,7 @@ class ModelStep:
             message = carrying(message, loaded, state["messages"])
             result = [message if each is reply else each for each in response.result]
             response = replace(response, result=result)
-        update = update_to(loaded, state) | new_turn(state, self._record)
+        update = update_to(loaded, state) | new_turn(state, self._record, empty_record())
         return ExtendedModelResponse(response, Command(update=update) if update else None)
 
     def _as_meant(self, call: Call) -> Call:

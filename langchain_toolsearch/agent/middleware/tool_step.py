@@ -29,9 +29,12 @@ TURN = "tool_index_turn"
 Result = ToolMessage | Command[Any]
 
 
-def new_turn(state: Any, record: TurnRecord) -> dict[str, Any]:
-    """Return the state update that starts a turn, and ends the last one's approvals and edits."""
-    update: dict[str, Any] = {} if record == state.get(TURN) else {TURN: record}
+def new_turn(state: Any, record: TurnRecord, unwritten: TurnRecord | None = None) -> dict[str, Any]:
+    """Return the state update that starts a turn, and ends the last one's approvals and edits.
+
+    `unwritten` is the record that a state without one stands for.
+    """
+    update: dict[str, Any] = {} if record == state.get(TURN, unwritten) else {TURN: record}
     # Some models use the same call ids in every turn.
     return update | ({EDITS: {}} if state.get(EDITS) else {})
 
