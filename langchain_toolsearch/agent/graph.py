@@ -9,11 +9,11 @@ from langgraph.prebuilt import tools_condition
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from ..search.calls import may_return_directly
-from ..search.loaded_state import KEY, field_of
+from ..search.loaded_state import KEY
+from ..search.turn import may_return_directly
 from .internals.running_node import with_agent_name
 from .model_node import Model, Prompt, SearchModelNode
-from .state import SearchState
+from .state import SearchState, read_loaded
 from .tool_node import ToolSearchNode, turn_in
 from .tool_search import Searchable, as_search
 
@@ -45,9 +45,8 @@ def create_search_agent(
     model_node = SearchModelNode(model, tool_search, system_prompt=system_prompt, author=name)
 
     def after_tools(state: Any) -> str:
-        if not may_return_directly(field_of(state, "messages")):
-            return "model"
-        return END if turn_in(state, tool_search).returns_directly() else "model"
+        may_end = may_return_directly(tool_search, read_loaded(state))
+        return END if may_end and turn_in(state, tool_search).returns_directly() else "model"
 
     async def aafter_tools(state: Any) -> str:
         return await tool_search.off_the_loop(lambda: after_tools(state))

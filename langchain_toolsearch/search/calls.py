@@ -102,12 +102,6 @@ def latest_results(messages: Sequence[BaseMessage]) -> dict[str | None, ToolMess
     return results
 
 
-def may_return_directly(messages: Sequence[BaseMessage]) -> bool:
-    """Say whether the history ends with a result that a `return_direct` tool could have given."""
-    last = messages[-1] if messages else None
-    return isinstance(last, ToolMessage) and last.status != "error" and last.name != SEARCH_TOOL
-
-
 def with_distinct_ids(message: AIMessage) -> AIMessage:
     """Give a new id to each call whose id is missing or repeated, as some models leave them."""
     distinct: dict[str, ToolCall] = {}

@@ -13,13 +13,14 @@ from typing import Any, NotRequired, TypedDict
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
-from ..tools.origins import origin
+from ..tools.origins import Origin, origin
 from ..tools.results import readable
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, make_valid
 from . import prompts
 from .calls import UNREADABLE, Call, latest_results
 from .instructions import untold, with_instructions
 from .learning import learn_from
+from .options import Options
 from .own_tools import Covered
 from .search_tool import SearchTurn
 from .thread import ThreadTools
@@ -44,6 +45,17 @@ class TurnRecord(TypedDict):
 
 def empty_record() -> TurnRecord:
     return TurnRecord(others=[], shared=[], approved=[])
+
+
+def may_return_directly(search: Options, loaded: Mapping[str, Any]) -> bool:
+    """Say whether a thread has any `return_direct` tool, without asking a policy or a server."""
+    keys = [entry["key"] for entry in loaded.get("tools", ())]
+    keys += [
+        key for n, meant in loaded.get("always", {}).items() for key in (n, Origin(*meant).path)
+    ]
+    indexed = (document.tool for key in keys for document in search.core.catalog.find(key))
+    own = (binding.source for binding in search.always.values() if binding)
+    return any(tool.return_direct for tool in (*indexed, *own))
 
 
 @dataclass(frozen=True)

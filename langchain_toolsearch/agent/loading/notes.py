@@ -65,9 +65,9 @@ def extended(checksum: int, message: AnyMessage) -> int:
     content = message.content
     text = content if isinstance(content, str) else "".join(map(_text_of, content))
     if message.type == "ai":
-        calls = [(call["id"], call["name"], call["args"]) for call in message.tool_calls]
-        text = f"{text}{calls}"
-    return crc32(text.encode(errors="replace"), crc32(message.type.encode(), checksum))
+        for call in message.tool_calls:
+            text = f"{text} {call['id']} {call['name']} {call['args']}"
+    return crc32(f"{message.type} {text}".encode(errors="replace"), checksum)
 
 
 def _text_of(block: Any) -> str:

@@ -21,10 +21,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from ...search import prompts
-from ...search.calls import may_return_directly
 from ...search.loaded_state import KEY, merge_loaded
 from ...search.offer import placeholder
-from ...search.turn import TurnRecord, empty_record
+from ...search.turn import TurnRecord, empty_record, may_return_directly
 from ...tools.valid_names import SEARCH_TOOL
 from ..approval import areview, review
 from ..clients import BIND, NAMED
@@ -97,14 +96,15 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
             is_stale = not record or record["approved"] or AdoptedTurn.is_for(record)
             update = new_turn(state, empty_record() if is_stale else record)
         # `create_agent` honours `return_direct` only for the tools that it was built with.
-        if state.get(KEY) and may_return_directly(state["messages"]):
+        if state.get(KEY) and may_return_directly(self.search, state[KEY]):
             update |= {"jump_to": "end"} if self._tool_step(state).turn.returns_directly() else {}
         return update or None
 
     @hook_config(can_jump_to=["end"])
     async def abefore_model(self, state: Any, runtime: Runtime[Any]) -> dict[str, Any] | None:
         hook = partial(ToolIndexMiddleware.before_model, self, state, runtime)
-        return await self.search.off_the_loop(hook)
+        may_wait = may_return_directly(self.search, state.get(KEY) or {})
+        return await self.search.off_the_loop(hook) if may_wait else hook()
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
