@@ -1,18 +1,20 @@
-"""The time of one graph step, beside LangChain's `ToolSearchMiddleware`.
+"""The time of a graph step, beside LangChain's `ToolSearchMiddleware`.
 
-A step is the time from one model call to the next: the agent runs a loaded tool and builds the
-next request. The model is scripted and the tool does nothing, so only the agent's work is timed.
+The model is scripted and the tools do nothing, so only the agents' own work is timed.
 """
 
 import asyncio
 import itertools
 import time
 import warnings
+from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolSearchMiddleware
 from langchain_core._api import LangChainBetaWarning
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import StructuredTool
 
 from langchain_toolsearch import ToolIndex, ToolIndexMiddleware, ToolSearch, create_search_agent
@@ -23,13 +25,53 @@ from .common import large_catalog, table
 
 warnings.filterwarnings("ignore", category=LangChainBetaWarning)
 
-RUNS, STEPS, LOADED = 30, 10, 5
+RUNS = 60
+LOADED = [f"ping_{at}" for at in range(5)]
 SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
 
 
+@dataclass
+class Agent:
+    graph: Any
+    model: ScriptedModel
+    search_tool: str
+    loading: str
+
+    def run(self, history, calls, mode="sync"):
+        """Run a turn with a search and `calls` calls, or with neither if `calls` is 0.
+
+        Returns the messages, and the times of the start, of each model call and of the end.
+        """
+        pings = [call(LOADED[at % len(LOADED)], text="hello") for at in range(calls)]
+        if self.loading == "dispatch":
+            pings = [call("call_tool", name=each["name"], arguments=each["args"]) for each in pings]
+        replies = [call(self.search_tool, query=", ".join(LOADED)), *pings] if calls else []
+        times, start = [], {"messages": [*history, ("user", "Please ping the servers.")]}
+
+        def timed(value):
+            times.append(1000 * time.perf_counter())
+            return value
+
+        async def arun():
+            return timed(await self.graph.ainvoke(timed(start)))
+
+        self.model.replies = [lambda _, each=each: timed(each) for each in [*replies, "Done."]]
+        self.model.requests = []
+        output = timed(self.graph.invoke(timed(start))) if mode == "sync" else asyncio.run(arun())
+        if calls and output["messages"][-2].text != "pong":
+            raise SystemExit(f"The tool did not run: {output['messages'][-2].text}")
+        return output["messages"], times
+
+    def own_history(self, length):
+        messages = []
+        while len(messages) < length:
+            messages, _ = self.run(messages, calls=3)
+        return messages
+
+
 def catalog(sets, size):
-    """Return real definitions, and the tools that a search for "ping" loads on either side."""
-    pings = [(f"ping_{at}", "Ping.", SCHEMA) for at in range(LOADED)]
+    """Return real definitions, and the tools that every agent's search loads."""
+    pings = [(name, "Ping.", SCHEMA) for name in LOADED]
     real = [(make_valid(t.name), t.description, t.args_schema) for t in large_catalog(sets, size)]
     return [
         StructuredTool(name=name, description=text, args_schema=schema, func=lambda **_: "pong")
@@ -38,55 +80,46 @@ def catalog(sets, size):
 
 
 def agents(tools, index, loading):
-    """Return each agent with its model and the call by which that model searches."""
+    """Return LangChain's agent, then ours with the middleware, then ours with the nodes."""
     search, models = ToolSearch(index, loading=loading), [ScriptedModel(replies=[]) for _ in "abc"]
     peer = ToolSearchMiddleware(searchable_tools=tools, loading=loading)
     graphs = [
-        create_agent(models[0], tools, middleware=[peer]),
-        create_agent(models[1], middleware=[ToolIndexMiddleware(search)]),
-        create_search_agent(models[2], search),
+        (create_agent(models[0], tools, middleware=[peer]), peer.search_tool_name),
+        (create_agent(models[1], middleware=[ToolIndexMiddleware(search)]), "search_tools"),
+        (create_search_agent(models[2], search), "search_tools"),
     ]
-    names = ", ".join(tool.name for tool in tools[:LOADED])
-    searches = [call(peer.search_tool_name, query=names), *[call("search_tools", query=names)] * 2]
-    return list(zip(graphs, models, searches, strict=True))
+    return [Agent(g, model, name, loading) for (g, name), model in zip(graphs, models, strict=True)]
 
 
-def turn(rival, loading, history, steps, mode="sync"):
-    """Run a turn of one search and some calls. Return its messages and each step's milliseconds."""
-    graph, model, search = rival
-    pings, times = [call(f"ping_{at % LOADED}", text="hello") for at in range(steps)], []
-    if loading == "dispatch":
-        pings = [call("call_tool", name=each["name"], arguments=each["args"]) for each in pings]
-
-    def timed(reply):
-        return lambda request: times.append(time.perf_counter()) or reply
-
-    model.replies, model.requests = [search, *map(timed, [*pings, "Done."])], []
-    start = {"messages": [*history, ("user", "Please ping the servers.")]}
-    output = graph.invoke(start) if mode == "sync" else asyncio.run(graph.ainvoke(start))
-    if output["messages"][-2].text != "pong":
-        raise SystemExit(f"The tool did not run: {output['messages'][-2].text}")
-    return output["messages"], [1000 * (b - a) for a, b in itertools.pairwise(times)]
+def compared(rivals, histories, calls, mode, spans):
+    """Return LangChain's median time in milliseconds, and ours as ratios to it."""
+    measured = [[] for _ in rivals]
+    # The agents take turns, so that a busy moment slows them alike.
+    for _ in range(RUNS):
+        for rival, history, own in zip(rivals, histories, measured, strict=True):
+            own += spans(rival.run(history, calls, mode)[1])
+    peer, *ours = map(median, measured)
+    return peer, *(each / peer for each in ours)
 
 
-def history(rival, loading, length):
-    """Have an agent write its own history, in turns of ten messages."""
-    messages = []
-    while len(messages) < length:
-        messages, _ = turn(rival, loading, messages, steps=3)
-    return messages
+def whole_run(times):
+    return [times[-1] - times[0]]
 
 
-def medians(rivals, loading, length):
-    """Yield the median step of each agent, in a sync graph and then in an async one."""
-    histories = [history(rival, loading, length) for rival in rivals]
+def after_each_call(times):
+    return [later - earlier for earlier, later in itertools.pairwise(times[2:-1])]
+
+
+def rows_for(rivals, length):
+    chat = [(HumanMessage, AIMessage)[at % 2](f"Message {at}.", id=str(at)) for at in range(length)]
+    chats, own = [chat] * len(rivals), [rival.own_history(length) for rival in rivals]
     for mode in ("sync", "async"):
-        times = [[] for _ in rivals]
-        # The agents take turns, so that a busy moment slows them alike.
-        for _ in range(RUNS):
-            for rival, messages, own in zip(rivals, histories, times, strict=True):
-                own += turn(rival, loading, messages, STEPS, mode)[1]
-        yield mode, [median(each) for each in times]
+        yield [
+            mode,
+            compared(rivals, chats, 0, mode, whole_run),
+            compared(rivals, chats, 1, mode, whole_run),
+            compared(rivals, own, 5, mode, after_each_call),
+        ]
 
 
 def run(sets, plot):
@@ -94,18 +127,8 @@ def run(sets, plot):
     for size in (100, 10_000):
         tools = catalog(sets, size)
         index = ToolIndex(tools, strategy="keyword")
-        for loading in ("bind", "dispatch"):
+        for loading, length in itertools.product(("bind", "dispatch"), (10, 1_000)):
             rivals = agents(tools, index, loading)
-            for length in (10, 1_000):
-                for mode, (peer, *ours) in medians(rivals, loading, length):
-                    rows.append([size, length, loading, mode, peer, *(ms / peer for ms in ours)])
-    columns = [
-        "tools",
-        "messages",
-        "loading",
-        "graph",
-        "LangChain, ms",
-        "our middleware",
-        "our nodes",
-    ]
-    table("One graph step", columns, rows)
+            rows += [[size, length, loading, *row] for row in rows_for(rivals, length)]
+    columns = ["tools", "messages", "loading", "graph", "model step", "whole turn", "tool round"]
+    table("One graph step: LangChain in ms / our middleware / our nodes", columns, rows)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import weakref
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ NOTE = "toolsearch_request"
 """A reply has this key in its `response_metadata` if we put definitions into its history."""
 
 _NAME = re.compile(r'^\{"name":"(.*?)",.*', re.MULTILINE)
+_frozen: dict[tuple[int, str, str], str] = {}
 
 
 class Offer(NamedTuple):
@@ -31,9 +33,12 @@ class Offer(NamedTuple):
 
 
 def frozen(tool: BaseTool) -> str:
-    """Return a tool's definition as one line of JSON. A cache marker is no part of it."""
-    extras = {key: value for key, value in (tool.extras or {}).items() if key != "cache_control"}
-    return compact({"name": tool.name} | definition(tool) | ({"extras": extras} if extras else {}))
+    """Return a tool's definition as one line of JSON, which is kept for as long as the tool."""
+    if (key := (id(tool), tool.name, tool.description)) not in _frozen:
+        extras = {"extras": tool.extras} if tool.extras else {}
+        _frozen[key] = compact({"name": tool.name} | definition(tool) | extras)
+        weakref.finalize(tool, _frozen.pop, key, None)
+    return _frozen[key]
 
 
 def thawed(text: str) -> BaseTool:

@@ -15,6 +15,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 
 from ...search import prompts
 from ...search.offer import NOTE, Offer, frozen, name_in, thawed
+from ...tools.valid_names import SEARCH_TOOL
 from .base import LoadingMode, Recipient, Rendering
 from .notes import Texts, extended
 from .thinking import thinks, without_thinking
@@ -52,8 +53,7 @@ class AppendOnlyMode(LoadingMode):
 
     def render(self, offer: Offer, messages: Sequence[AnyMessage], reader: Recipient) -> Rendering:
         request = _RequestBuilder(self, reader)
-        for message in messages:
-            request.append(message)
+        request.extend(messages)
         return request.finish(offer)
 
 
@@ -71,15 +71,23 @@ class _RequestBuilder:
         self._added: set[str] = set()
         self._removed: set[str] = set()
 
-    def append(self, message: AnyMessage) -> None:
-        if message.type == "ai":
-            if not self._repeat(message) and self._reader.checks_prefix:
-                message = without_thinking(message)
-            message = self._mode.replayed(message, self._added)
-        else:
-            self._shown.update(self._mode.quoted(message))
-        self._messages.append(message)
-        self._checksum = extended(self._checksum, message)
+    def extend(self, history: Sequence[AnyMessage]) -> None:
+        """Add the history. This runs at each step, so a plain message costs as little as it can."""
+        sent, checks_prefix, summed = self._messages, self._reader.checks_prefix, 0
+        for message in history:
+            if message.type == "ai":
+                if has_note := NOTE in message.response_metadata:
+                    self._checksum = extended(self._checksum, sent[summed:])
+                is_repeated = has_note and self._repeat(message)
+                summed = len(sent) if has_note else summed
+                if checks_prefix and not is_repeated:
+                    message = without_thinking(message)
+                if self._added:
+                    message = self._mode.replayed(message, self._added)
+            elif message.name == SEARCH_TOOL:
+                self._shown.update(self._mode.quoted(message))
+            sent.append(message)
+        self._checksum = extended(self._checksum, sent[summed:])
 
     def finish(self, offer: Offer) -> Rendering:
         """Add what the history lacks of this offer, and write the note that says so."""
@@ -105,8 +113,7 @@ class _RequestBuilder:
 
     def _repeat(self, reply: AIMessage) -> bool:
         """Repeat what the request for this reply added. Return False if it cannot be repeated."""
-        if not (note := reply.response_metadata.get(NOTE)):
-            return False
+        note = reply.response_metadata[NOTE]
         self._texts.known.update(note.get("texts", ()))
         if note.get("checksum") != self._checksum:
             return False

@@ -57,17 +57,19 @@ class Texts:
         self._unread = ()
 
 
-def extended(checksum: int, message: AnyMessage) -> int:
-    """Add a message to the checksum of a history. Cache markers and ids of messages do not count.
+def extended(checksum: int, messages: Sequence[AnyMessage]) -> int:
+    """Add messages to the checksum of a history. Cache markers and ids of messages do not count.
 
     The checksum is stored, so a change to this function costs each thread its cache once.
     """
-    content = message.content
-    text = content if isinstance(content, str) else "".join(map(_text_of, content))
-    if message.type == "ai":
-        for call in message.tool_calls:
-            text = f"{text} {call['id']} {call['name']} {call['args']}"
-    return crc32(f"{message.type} {text}".encode(errors="replace"), checksum)
+    parts: list[str] = []
+    for message in messages:
+        kind, text = message.type, message.content
+        parts += kind, text if isinstance(text, str) else "".join(map(_text_of, text))
+        if message.type == "ai":
+            for call in message.tool_calls:
+                parts.append(f"{call['id']} {call['name']} {call['args']}")
+    return crc32("".join(parts).encode(errors="replace"), checksum)
 
 
 def _text_of(block: Any) -> str:
