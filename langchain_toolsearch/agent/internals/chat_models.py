@@ -5,6 +5,7 @@ Two private methods are used, because LangChain has no public ones for the same 
 """
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks, ensure_config
@@ -21,7 +22,7 @@ def clients_of(model: Any, settings: Mapping[str, Any]) -> Iterator[Client]:
     `bind_tools` forgets what `bind` or the run's config has chosen, unless `with_config` fixed the
     choice. That may change, so in such a case both the default and the choice are yielded.
     """
-    classes = _class_names(type(model))
+    classes = _class_names(model.__class__)
     if "BaseChatModel" in classes:
         yield _client(model, settings)
     elif isinstance(model, RunnableWithFallbacks):
@@ -47,7 +48,7 @@ def clients_of(model: Any, settings: Mapping[str, Any]) -> Iterator[Client]:
 
 
 def _client(model: Any, settings: Mapping[str, Any]) -> Client:
-    classes, fields = _class_names(type(model)), getattr(model, "__dict__", {})
+    classes, fields = _class_names(model.__class__), getattr(model, "__dict__", {})
     names, profile = _names(fields), fields.get("profile") or {}
     if (asked := _names(settings)) and not set(asked) <= set(names):
         names, profile = asked, {}
@@ -63,5 +64,6 @@ def _names(fields: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(name for key in _NAME_FIELDS if isinstance(name := fields.get(key), str))
 
 
-def _class_names(kind: type) -> tuple[str, ...]:
+@lru_cache
+def _class_names(kind: Any) -> tuple[str, ...]:
     return tuple(each.__name__ for each in kind.__mro__)

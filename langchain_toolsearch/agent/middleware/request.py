@@ -16,6 +16,8 @@ from ..clients import Target, target_of
 from ..loading.base import LoadingMode, Rendering
 from ..nesting import this_node
 
+_FIELDS = [each.name for each in fields(ModelRequest)]
+
 
 @dataclass
 class Plan:
@@ -47,7 +49,7 @@ class SearchRequest(ModelRequest[Any]):
 
     @classmethod
     def of(cls, request: ModelRequest[Any], plan: Plan, **changes: Any) -> "SearchRequest":
-        given = {each.name: getattr(request, each.name) for each in fields(ModelRequest)}
+        given = {name: getattr(request, name) for name in _FIELDS}
         return cls(version=_Version(plan), **given | changes)
 
     def __setattr__(self, name: str, value: Any) -> None:
