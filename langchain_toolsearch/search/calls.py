@@ -70,8 +70,8 @@ class Call:
         """Return the call as the model would write it, inside `call_tool` if it was dispatched."""
         return wrapped_call(self.as_tool_call()) if self.dispatched else self.as_tool_call()
 
-    def refused(self, template: str) -> Self:
-        return replace(self, refusal=prompts.say(template, self.name))
+    def refused(self, template: str, choices: Sequence[str] = ()) -> Self:
+        return replace(self, refusal=prompts.say(template, self.name, choices=choices))
 
     def answer(self, content: str, *, error: bool = True) -> ToolMessage:
         status = "error" if error else "success"

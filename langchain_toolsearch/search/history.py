@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
-from ..tools.valid_names import is_valid, make_valid
+from ..tools.valid_names import CALL_TOOL, is_valid, make_valid
 from . import prompts
 from .calls import Call, with_edits, wrapped_call
 
@@ -102,5 +102,9 @@ def with_valid_names(message: AIMessage, own: Collection[str] = ()) -> AIMessage
 def _wrapped(message: AIMessage) -> AIMessage:
     if not (ids := message.response_metadata.get(_DISPATCHED)):
         return message
-    written = [wrapped_call(call) if call["id"] in ids else call for call in message.tool_calls]
+    # Middleware may have stored a message as we sent it, with its calls wrapped already.
+    written = [
+        wrapped_call(call) if call["id"] in ids and call["name"] != CALL_TOOL else call
+        for call in message.tool_calls
+    ]
     return message.model_copy(update={"tool_calls": written})

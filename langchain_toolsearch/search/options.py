@@ -21,13 +21,13 @@ MAX_BOUND = 128
 _LEAST_RESULT = 200
 
 Policy = Callable[[BaseTool, Any], bool | Awaitable[bool]]
-"""A question about a tool, asked with LangGraph's runtime."""
+"""`allow` or `needs_approval`: a function of a tool and LangGraph's runtime."""
 
 _T = TypeVar("_T")
 
 
 class Options:
-    """The arguments of `ToolSearch`, checked."""
+    """Checks and holds the arguments of `ToolSearch`, whose docstring explains them."""
 
     def __init__(
         self,
@@ -74,15 +74,15 @@ class Options:
 
     @property
     def may_wait(self) -> bool:
-        """Whether a step may have to wait for the application's functions, or a user's servers."""
+        """True if a step may have to wait for a policy, or for a user's servers to connect."""
         return bool(self.allow or self.needs_approval or self.core.personal_servers)
 
     async def off_the_loop(self, work: Callable[[], _T]) -> _T:
-        """For an async graph: do work that builds or asks a thread's tools."""
+        """Run sync work for an async graph, in a thread if the work may have to wait."""
         return await in_thread(work) if self.may_wait else work()
 
     def always_in_index(self, key: str, catalog: Lookup) -> tuple[Document | None, Sequence[str]]:
-        """The tool that an entry of `always` means now, or else those that it could mean."""
+        """Return the tool that an entry of `always` means now, or else the names it could mean."""
         documents = catalog.find(key)
         if len(documents) > 1:
             choices = [document.name for document in documents]
@@ -98,7 +98,7 @@ class Options:
         return None, choices
 
     def is_indexed(self, tool: BaseTool) -> bool:
-        """Whether the index holds this tool under its name, or a later version of it."""
+        """Say whether the index holds this tool under its name, or a later version of it."""
         catalog = self.core.catalog
         document = catalog.by_name.get(tool.name)
         return document is not None and (
@@ -107,7 +107,7 @@ class Options:
         )
 
     def _checked_always(self, always: Iterable[ToolLike | str]) -> dict[str, Binding | None]:
-        """By name or `server/name`: the tool, or None if the index has its current version."""
+        """Map each name or `server/name` to its tool, or to None if the index supplies it."""
         checked: dict[str, Binding | None] = {}
         for item in [always] if isinstance(always, str | BaseTool) else always:
             if isinstance(item, str):

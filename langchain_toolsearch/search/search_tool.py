@@ -201,13 +201,7 @@ class SearchTurn:
             kept.append(binding)
         return kept
 
-    def _reply(
-        self,
-        query: str,
-        server: str | None,
-        found: Found,
-        loaded: list[str],
-    ) -> list[str]:
+    def _reply(self, query: str, server: str | None, found: Found, loaded: list[str]) -> list[str]:
         tools, index = self._tools, self._tools.search.core
         lines = search_notes.outages(tools, query, server, found)
         own = search_notes.own_matches(query, tools, self._own)

@@ -68,16 +68,13 @@ class ThreadTools:
 
     def offer(self, shown: Callable[[Binding], BaseTool], also: Sequence[BaseTool] = ()) -> Offer:
         """Return what the next request offers. `also` are tools of the agent's own."""
-        search, language = self.search, self.view.catalog.language.name
+        search, catalog = self.search, self.view.catalog
+        wording = search.core.strategy.hint, catalog.language.name, search.description
         return Offer(
-            search_tool_for(
-                *self.topics(), search.core.strategy.hint, language, search.description
-            ),
+            search_tool_for(*self.topics(), *wording),
             [*also, *map(shown, self.always.values())],
             list(map(shown, self.loaded.values())),
-            lambda name: any(
-                self.allows(each.tool) for each in self.view.catalog.spelled(name)[:1]
-            ),
+            lambda name: any(self.allows(each.tool) for each in catalog.spelled(name)[:1]),
         )
 
     def after(self, update: dict[str, Any]) -> "ThreadTools":
@@ -136,9 +133,7 @@ class ThreadTools:
         name, binding = call.name, self.bindings.get(call.name)
         if binding is None or name in self._changed:
             reason = self._refusals.get(name, prompts.NOT_YET if searching else prompts.UNKNOWN)
-            return replace(
-                call, refusal=prompts.say(reason, name, choices=self._choices.get(name, ()))
-            )
+            return call.refused(reason, self._choices.get(name, ()))
         if not (offered := (self.state.get("offered") or {}).get(name)):
             return call.refused(prompts.NOT_OFFERED)
         if offered != self._digest(binding):
@@ -150,9 +145,8 @@ class ThreadTools:
         return replace(call, args=arguments, binding=binding)
 
     def knows(self, name: str) -> bool:
-        return any(
-            name in names for names in (self._documents, self._always_sources, self._refusals)
-        )
+        """Say whether the name is of an indexed tool, or of one that this thread has had."""
+        return name in self._documents or name in self._always_sources or name in self._refusals
 
     def binding_for(self, tool: BaseTool) -> Binding:
         """Name a tool that a search found, without taking the name of another."""
@@ -177,9 +171,8 @@ class ThreadTools:
     def as_offered(self) -> "ThreadTools":
         """Record in `state` that a request offers all of these tools, and return them."""
         offered = dict.fromkeys(self.state.get("offered") or (), "") | self.digests
-        self.state = merge_loaded(
-            self.state, self.update([*self.always.values()]) | {"offered": offered}
-        )
+        update = self.update(list(self.always.values())) | {"offered": offered}
+        self.state = merge_loaded(self.state, update)
         self._changed -= self.always.keys()
         return self
 

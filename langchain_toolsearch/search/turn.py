@@ -233,9 +233,7 @@ class Turn:
     def _attach(self, call: Call) -> Call:
         attached = self.tools.attach(call, searching=any(each.is_search for each in self.calls))
         if attached.refusal and not call.refusal and (right := self._right_name(call.name)):
-            return replace(
-                attached, refusal=prompts.say(prompts.MISSPELT, call.name, choices=[right])
-            )
+            return call.refused(prompts.MISSPELT, [right])
         return attached
 
     def _right_name(self, wrong: str) -> str | None:

@@ -54,3 +54,8 @@ def test_a_result_that_comes_after_the_thread_has_gone_on_is_not_sent():
     late = ToolMessage("seen", tool_call_id="1")
     sent = sendable([made, HumanMessage("Never mind."), AIMessage("Fine."), late])
     assert [message.type for message in sent] == ["ai", "tool", "human", "ai"]
+
+
+@given(histories())
+def test_a_history_that_was_stored_as_it_was_sent_is_sent_the_same_again(history):
+    assert sendable(sendable(history)) == sendable(history)

@@ -1,4 +1,4 @@
-"""Work inside a node that is done once, however often the node is resumed or retried.
+"""Runs work inside a node only once, however often the node is resumed or retried.
 
 LangGraph's `@task` does not serve: it knows a task by a count that runs on when a node is retried,
 it waits for a worker that the node itself may hold, and it moves a sub-agent's checkpoints to
@@ -27,7 +27,7 @@ Job = tuple[str, Callable[[RunnableConfig], _T]]
 
 
 class _Failed(GraphBubbleUp):
-    """Takes an error past the task's own retries and handlers, since it is the node's."""
+    """Carries an error past the task's own retries, so that the node's retries handle it."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -81,14 +81,14 @@ def _results(outcomes: Sequence[_T | BaseException]) -> list[_T]:
     if paused := [each for each in outcomes if isinstance(each, GraphInterrupt)]:
         interrupts = [interrupt for each in paused for interrupt in each.args[0]]
         for each in paused:
-            # Or a parent graph would get each twice: from its task and from the node.
+            # Otherwise a parent graph would get each twice, from its task and from the node.
             each.args = ((),)
         raise GraphInterrupt(interrupts)
     return [each for each in outcomes if not isinstance(each, BaseException)]
 
 
 def _beside_the_node(config: RunnableConfig, key: str, work: Any, *, is_async: bool) -> Any:
-    """As a `Send` to this node would run, but out of sight of streams."""
+    """Schedule a task as a `Send` to this node would, but hide it from streams."""
     graph, _, own = _namespace(config).rpartition("|")
     work.__name__ = own.partition(":")[0]
 
@@ -102,7 +102,7 @@ def _beside_the_node(config: RunnableConfig, key: str, work: Any, *, is_async: b
 
 @contextmanager
 def _as_the_node(node: RunnableConfig) -> Iterator[RunnableConfig]:
-    """Inside a task: the node's tags and callbacks, with the task's own checkpoints."""
+    """Give a task the node's tags and callbacks, while it keeps its own checkpoints."""
     task = get_config()
     namespace = _namespace(task)
     metadata = {**node.get("metadata", {}), "langgraph_checkpoint_ns": namespace}

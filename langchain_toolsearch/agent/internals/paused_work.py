@@ -1,7 +1,7 @@
-"""A pause in the middle of a tool, after which the tool goes on and does not start again.
+"""Lets a tool pause for a server's elicitation, and later go on without starting again.
 
-LangGraph keeps a list of the answers that a task has had. A question goes into that list too, with
-what the tool needs to go on, and the next answer is then that question's.
+LangGraph keeps a list of each task's resume values. We put the question into that list too, with
+what the tool needs to go on. The next resume value is then the answer to that question.
 """
 
 import threading
@@ -46,7 +46,7 @@ def _is_pause(entry: object) -> bool:
 async def resumable(
     keys: Sequence[str], schema: Callable[[Any], Any], is_sync: bool
 ) -> AsyncIterator["PausedWork"]:
-    """Give the pauses of one piece of work. An answer that the block reads is used only once."""
+    """Yield the pauses of one tool call. An answer that the block reads is used only once."""
     work = PausedWork(keys, schema)
     async with AsyncExitStack() as stack:
         if work.has_paused and is_sync:
@@ -57,10 +57,10 @@ async def resumable(
 
 
 class PausedWork:
-    """The pauses of one piece of work.
+    """The pauses of one tool call.
 
     Args:
-        keys: Each tells this work from all other work of its task. New pauses get the first.
+        keys: Each tells this call from the other calls of its task. New pauses get the first.
         schema: Gives the type that an answer to a question must have.
     """
 
@@ -89,7 +89,7 @@ class PausedWork:
             while (answered_at := (answers := self._answers())[ours]) is None:
                 self._ask(next(at for at in answers if answers[at] is None), len(self._kept))
             answer = self._ask(ours, answered_at)
-            # A later `interrupt` of this task must pass over what is ours.
+            # A later `interrupt` of this task must skip our questions and answers.
             while self._scratchpad.interrupt_counter() < answered_at:
                 pass
             return self._kept[ours], answer
@@ -98,7 +98,7 @@ class PausedWork:
         return self._kept[at][_MARK] in self._keys
 
     def _answers(self) -> dict[int, int | None]:
-        """For the position of each question, that of its answer."""
+        """Map the position of each question to the position of its answer, or to None."""
         answers: dict[int, int | None] = {}
         for at, entry in enumerate(self._kept):
             if _is_pause(entry):

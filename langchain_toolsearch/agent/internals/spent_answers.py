@@ -1,4 +1,4 @@
-"""Keeping a person's answer from being used a second time.
+"""Keeps a person's answer from being used a second time.
 
 LangGraph stores a plain `Command(resume=...)` with the step, and hands it out again whenever that
 step is run again. If the step pauses once more, an approval would answer the next question too.
@@ -11,7 +11,7 @@ from typing import Any
 
 from langgraph.config import get_config
 
-# No task's id, and a value that stands for no answer.
+# This write clears the resume value. LangGraph stores that value under a task id of zeros.
 _NO_ANSWER = ([("__resume__", None)], "00000000-0000-0000-0000-000000000000")
 
 
@@ -36,7 +36,7 @@ async def aanswer_used_once() -> AsyncIterator[None]:
 
 
 def _holder_of_answer() -> tuple[Any, Any]:
-    """If an answer is waiting: the checkpointer, and the outermost graph's checkpoint."""
+    """Return the checkpointer and the outermost graph's checkpoint, if an answer is waiting."""
     known = get_config()["configurable"]
     if known["__pregel_scratchpad"].get_null_resume(False) is None:
         return None, None

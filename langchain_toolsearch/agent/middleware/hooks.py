@@ -61,12 +61,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         self._own = [searcher, *(NAMED[self.search.loading] or BIND).own_tools]
         self._guard = OfferGuard(self.search)
         self._has_met_agent = self._has_approval_step = self._may_be_bypassed = False
-        kind, hooks = (
-            type(self),
-            (ToolIndexMiddleware.before_model, ToolIndexMiddleware.abefore_model),
-        )
-        if (kind.before_model, kind.abefore_model) != hooks:
-            self.__class__ = with_hook(kind, "before_model", *hooks)
+        ours = ToolIndexMiddleware.before_model, ToolIndexMiddleware.abefore_model
+        if (type(self).before_model, type(self).abefore_model) != ours:
+            self.__class__ = with_hook(type(self), "before_model", *ours)
         if self.search.needs_approval:
             self._add_approval_step()
 

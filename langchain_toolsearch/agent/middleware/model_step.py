@@ -1,6 +1,5 @@
 """One call of the model inside `create_agent`, beside the agent's own tools."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,11 +34,7 @@ class ModelStep:
     """
 
     def __init__(
-        self,
-        search: Options,
-        guard: OfferGuard,
-        given: ModelRequest[Any],
-        theirs: Sequence[AnyTool],
+        self, search: Options, guard: OfferGuard, given: ModelRequest[Any], theirs: list[AnyTool]
     ) -> None:
         self._given, state = given, given.state
         shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
@@ -66,10 +61,8 @@ class ModelStep:
             message = kept(reply, self._plan.latest, self._output_names())
             if calls := [self._as_meant(call) for call in tools.unwrap(message.tool_calls)]:
                 message, loaded = unwrapped(message, calls), tools.with_use_of(calls)
-            if called := self._visible.keys() & {call.name for call in calls}:
-                self._record["gated"] = sorted(
-                    n for n in called if self._visible[n].is_gated(tools)
-                )
+            if called := sorted(self._visible.keys() & {call.name for call in calls}):
+                self._record["gated"] = [n for n in called if self._visible[n].is_gated(tools)]
             message = carrying(message, loaded, state["messages"])
             result = [message if each is reply else each for each in response.result]
             response = replace(response, result=result)
@@ -82,17 +75,13 @@ class ModelStep:
             return replace(call, args=Binding(call.name, covered.tool).as_meant(call.args))
         if call.dispatched and call.name not in self.tools.others:
             return self.tools.attach(call)
-        binding = self.tools.bindings.get(call.name)
-        return (
-            replace(call, args=binding.as_meant(call.args))
-            if binding and not call.refusal
-            else call
-        )
+        if (binding := self.tools.bindings.get(call.name)) and not call.refusal:
+            return replace(call, args=binding.as_meant(call.args))
+        return call
 
     def _output_names(self) -> list[str]:
         """Structured output may come as a call, which `create_agent` handles itself."""
         wanted = self._given.response_format
         wanted = ToolStrategy(wanted.schema) if isinstance(wanted, AutoStrategy) else wanted
-        return (
-            [spec.name for spec in wanted.schema_specs] if isinstance(wanted, ToolStrategy) else []
-        )
+        specs = wanted.schema_specs if isinstance(wanted, ToolStrategy) else ()
+        return [spec.name for spec in specs]
