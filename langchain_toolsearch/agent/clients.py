@@ -1,14 +1,13 @@
 """Chooses the loading mode that suits a model, and builds the request that the model is sent."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage
 
 from ..search.offer import Offer
-from ..tools.providers import Client, Dialect, dialect_for
+from ..tools.providers import Client, dialect_for
 from ..tools.result_formats import ResultFormat, fitted
 from .internals.chat_models import clients_of
 from .loading.anthropic import AnthropicInline
@@ -16,6 +15,7 @@ from .loading.base import LoadingMode, Recipient, Rendering
 from .loading.bind import Bind
 from .loading.dispatch import Dispatch
 from .loading.openai import OpenAIAdditional
+from .nesting import this_node
 
 BIND, DISPATCH = Bind(), Dispatch()
 NAMED: dict[str, LoadingMode | None] = {"auto": None, "bind": BIND, "dispatch": DISPATCH}
@@ -30,28 +30,17 @@ _ADDS_TOOLS_BY = {
 }
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What a model can be sent. A model and its fallbacks all get the same request."""
 
     mode: LoadingMode
-    checks_prefix: bool
-    """True if the model rejects its earlier thinking once the request before it has changed."""
     results: ResultFormat
-    dialect: Dialect
-    sends_examples: bool
+    recipient: Recipient
 
     def render(
-        self,
-        offer: Offer,
-        messages: Sequence[AnyMessage],
-        agent: str,
-        stored: Sequence[AnyMessage] = (),
+        self, offer: Offer, messages: Sequence[AnyMessage], stored: Sequence[AnyMessage]
     ) -> Rendering:
-        """Build the request that this model is sent. `Recipient` explains the last two."""
-        recipient = Recipient(
-            agent, self.checks_prefix, self.dialect, self.sends_examples, stored or messages
-        )
+        recipient = self.recipient._replace(agent=this_node(), stored=stored)
         return self.mode.render(offer, fitted(messages, self.results), recipient)
 
 
@@ -74,7 +63,7 @@ def target_of(
     results = reduce(ResultFormat.shared_with, (client.result_format for client in clients))
     dialect = dialect_for(clients, may_be_strict=may_be_strict)
     sends_examples = all("ChatAnthropic" in client.classes for client in clients)
-    return Target(mode, checks_prefix, results, dialect, sends_examples)
+    return Target(mode, results, Recipient(checks_prefix, dialect, sends_examples))
 
 
 def _mid_conversation_mode(client: Client) -> LoadingMode | None:

@@ -11,7 +11,7 @@ from langgraph.types import Checkpointer
 
 from ..search.loaded_state import KEY
 from ..search.turn import may_return_directly
-from .internals.running_node import with_agent_name
+from .internals.running_node import AGENT_NAME
 from .model_node import Model, Prompt, SearchModelNode
 from .state import SearchState, read_loaded
 from .tool_node import ToolSearchNode, turn_in
@@ -63,4 +63,5 @@ def create_search_agent(
     builder.add_conditional_edges(
         "tools", RunnableLambda(after_tools, aafter_tools), ["model", END]
     )
-    return with_agent_name(builder.compile(checkpointer=checkpointer, store=store, name=name), name)
+    graph = builder.compile(checkpointer=checkpointer, store=store, name=name)
+    return graph.with_config(metadata={AGENT_NAME: name}) if name else graph

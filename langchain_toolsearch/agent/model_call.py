@@ -1,10 +1,9 @@
 """One call of the model: what it is offered, and what is kept of its reply."""
 
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, convert_to_messages
-from langchain_core.runnables.config import run_in_executor
 
 from ..search.calls import with_distinct_ids, with_unreadable_calls
 from ..search.offer import NOTE
@@ -14,8 +13,6 @@ from ..search.thread import ThreadTools
 from .loading.base import Rendering
 from .nesting import loaded_by_this_agent
 from .results import note_request
-
-_T = TypeVar("_T")
 
 
 def tools_to_offer(
@@ -37,13 +34,6 @@ def tools_to_offer(
     query = query_in(convert_to_messages(sent or history)) if search.prefetch else ""
     update = prefetched(tools, query) if query else None
     return (tools.after(update) if update else tools).as_offered()
-
-
-async def aprepared(search: Options, prepare: Callable[[], _T]) -> _T:
-    """Do the work before a request, off the event loop if it may search or wait."""
-    if search.prefetch and not search.may_wait:
-        return await run_in_executor(None, prepare)
-    return await search.off_the_loop(prepare)
 
 
 def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:

@@ -13,8 +13,8 @@ from langgraph.runtime import get_runtime
 from ..search.history import sendable
 from ..search.loaded_state import field_of
 from .clients import NAMED, target_of
-from .model_call import aprepared, kept, tools_to_offer
-from .nesting import carrying, this_node
+from .model_call import kept, tools_to_offer
+from .nesting import carrying
 from .offered_tools import OfferGuard
 from .state import update_to
 from .tool_search import Searchable, as_search
@@ -63,23 +63,19 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
     ) -> dict[str, Any]:
         model, prompt = await _anow(self._model, input), await _anow(self._prompt, input)
         request = partial(self._request, model, prompt, input)
-        bound, sent, finish = await aprepared(self.search, request)
+        bound, sent, finish = await self.search.off_the_loop(request, prefetches=True)
         return finish(await bound.ainvoke(sent, config))
-
-    def _messages(self, state: Any) -> list[AnyMessage]:
-        if (given := field_of(state, self._key)) is None:
-            raise ValueError(f"The state has no {self._key!r} key. Set messages_key= to yours.")
-        messages: list[Any] = convert_to_messages(given)
-        return messages
 
     def _request(
         self, model: Any, prompt: Any, state: Any
     ) -> tuple[Runnable[Any, Any], list[AnyMessage], Callable[[AIMessage], dict[str, Any]]]:
         """Return the bound model, its messages, and a function from its reply to a state update."""
-        messages = self._messages(state)
+        if (given := field_of(state, self._key)) is None:
+            raise ValueError(f"The state has no {self._key!r} key. Set messages_key= to yours.")
+        messages: list[Any] = convert_to_messages(given)
         tools = tools_to_offer(self.search, state, messages, get_runtime())
         target = target_of(_checked(model), NAMED[self.search.loading])
-        rendering = target.render(tools.offer(self._guard.shown), sendable(messages), this_node())
+        rendering = target.render(tools.offer(self._guard.shown), sendable(messages), messages)
         system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
 
         def finish(reply: AIMessage) -> dict[str, Any]:
@@ -99,8 +95,7 @@ def _value_of(given: Any, state: Any) -> Any:
 
 
 def _now(given: Any, state: Any) -> Any:
-    value = _value_of(given, state)
-    if inspect.iscoroutine(value):
+    if inspect.iscoroutine(value := _value_of(given, state)):
         value.close()
         raise TypeError("An async model or system_prompt function needs ainvoke or astream.")
     return value

@@ -1,9 +1,9 @@
 """`ToolSearchNode`, which runs a turn's calls through LangGraph's `ToolNode`."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -22,7 +22,7 @@ from ..tools.providers import for_author
 from ..tools.valid_names import make_valid
 from . import migrations
 from .approval import areview, review
-from .internals.checkpointed import Job, arun_all, returned, run_all
+from .internals.checkpointed import arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.spent_answers import aanswer_used_once, answer_used_once
 from .internals.tool_nodes import one_call
@@ -31,7 +31,6 @@ from .results import afinished_calls, finished_calls, with_result
 from .state import read_loaded, update_to
 from .tool_search import Searchable, as_search
 
-_T = TypeVar("_T")
 _Outcome = dict[str, Any]
 """What one call gave: its messages and commands as `parts`, what it `loaded`, and its `edit`."""
 
@@ -104,28 +103,23 @@ class _NodeRun:
         self._verdicts = [turn.admit(call) for call in turn.pending]
         tools = {each.call.name: each.tool for each in self._verdicts if each.tool}
         self._node = ToolNode(list(tools.values()), **options)
+        # A refused call gets a task too: it may have run before a pause, and its tool gone since.
+        has_effects = len(turn.pending) > 1 and not all(call.is_search for call in turn.pending)
+        self._has_a_task_per_call = has_effects and migrations.has_a_task_per_call(
+            read_loaded(state)
+        )
 
     def run(self, config: RunnableConfig) -> list[_Outcome]:
-        def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
-            return self._known(verdict) or self._outcome(
-                verdict, self._node.invoke(one_call(verdict.call.to_run(), self._state), config)
-            )
-
         if self._has_a_task_per_call:
-            return run_all(self._jobs(run), config)
+            return run_all([(v.call.key, partial(self._run, v)) for v in self._verdicts], config)
         with get_executor_for_config(config) as executor:
-            return list(executor.map(partial(run, config=config), self._verdicts))
+            return list(executor.map(partial(self._run, config=config), self._verdicts))
 
     async def arun(self, config: RunnableConfig) -> list[_Outcome]:
-        async def run(verdict: Verdict, config: RunnableConfig) -> _Outcome:
-            return self._known(verdict) or self._outcome(
-                verdict,
-                await self._node.ainvoke(one_call(verdict.call.to_run(), self._state), config),
-            )
-
+        jobs = [(verdict.call.key, partial(self._arun, verdict)) for verdict in self._verdicts]
         if self._has_a_task_per_call:
-            return await arun_all(self._jobs(run), config)
-        return await asyncio.gather(*(run(verdict, config) for verdict in self._verdicts))
+            return await arun_all(jobs, config)
+        return await asyncio.gather(*(run(config) for _, run in jobs))
 
     def update(self, outcomes: Sequence[_Outcome]) -> Any:
         loaded = merge_loaded(read_loaded(self._state), self._turn.loaded_update())
@@ -139,16 +133,15 @@ class _NodeRun:
         commands = _with_one_handoff([part for part in parts if isinstance(part, Command)])
         return [Command(update=update), *commands] if commands else update
 
-    @property
-    def _has_a_task_per_call(self) -> bool:
-        """True if one call could be repeated for another's sake, unless each is checkpointed."""
-        has_effects = not all(verdict.call.is_search for verdict in self._verdicts)
-        is_possible = migrations.has_a_task_per_call(read_loaded(self._state))
-        return len(self._verdicts) > 1 and has_effects and is_possible
+    def _run(self, verdict: Verdict, config: RunnableConfig) -> _Outcome:
+        call = one_call(verdict.call.to_run(), self._state)
+        return self._known(verdict) or self._outcome(verdict, self._node.invoke(call, config))
 
-    def _jobs(self, run: Callable[[Verdict, RunnableConfig], _T]) -> list[Job[_T]]:
-        # A refused call is a job too: it may have run before the pause, and its tool gone since.
-        return [(verdict.call.key, partial(run, verdict)) for verdict in self._verdicts]
+    async def _arun(self, verdict: Verdict, config: RunnableConfig) -> _Outcome:
+        call = one_call(verdict.call.to_run(), self._state)
+        return self._known(verdict) or self._outcome(
+            verdict, await self._node.ainvoke(call, config)
+        )
 
     def _known(self, verdict: Verdict) -> _Outcome | None:
         """Return the outcome of a call that has run already, or that may not run."""
@@ -165,13 +158,9 @@ class _NodeRun:
         parts = with_result(
             parts, call, lambda result: self._stored(call, turn.finish(verdict, result)), self._key
         )
-        return {
-            "parts": parts,
-            "loaded": turn.loaded_update(call) if call.is_search else None,
-            "edit": next(
-                (each.as_tool_call() for each in turn.edits if each.key == call.key), None
-            ),
-        }
+        loaded = turn.loaded_update(call) if call.is_search else None
+        edit = call.as_tool_call() if call.key in [each.key for each in turn.edits] else None
+        return {"parts": parts, "loaded": loaded, "edit": edit}
 
     def _stored(self, call: Call, result: ToolMessage) -> ToolMessage:
         result = named(result, make_valid(call.as_written()["name"]))

@@ -77,9 +77,9 @@ class Options:
         """True if a step may have to wait for a policy, or for a user's servers to connect."""
         return bool(self.allow or self.needs_approval or self.core.personal_servers)
 
-    async def off_the_loop(self, work: Callable[[], _T]) -> _T:
-        """Run sync work for an async graph, in a thread if the work may have to wait."""
-        return await in_thread(work) if self.may_wait else work()
+    async def off_the_loop(self, work: Callable[[], _T], *, prefetches: bool = False) -> _T:
+        """Run sync work for an async graph, in a thread if the work may have to wait or search."""
+        return await in_thread(work) if self.may_wait or (prefetches and self.prefetch) else work()
 
     def always_in_index(self, key: str, catalog: Lookup) -> tuple[Document | None, Sequence[str]]:
         """Return the tool that an entry of `always` means now, or else the names it could mean."""

@@ -1,11 +1,11 @@
 """What LangGraph tells the running node only through its config: its path and its graph's state."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.pregel import Pregel
 
-_Graph = TypeVar("_Graph", bound=Pregel[Any, Any, Any, Any])
+AGENT_NAME = "lc_agent_name"
+"""The key in a run's metadata under which `create_agent` puts the agent's name."""
 
 
 def node_path() -> list[str]:
@@ -15,14 +15,8 @@ def node_path() -> list[str]:
     return [node for node in nodes if not node.isdigit()]
 
 
-def agent_name() -> str | None:
-    """Return the `name` that the running agent was created with."""
-    name: str | None = _config().get("metadata", {}).get("lc_agent_name")
-    return name
-
-
-def with_agent_name(graph: _Graph, name: str | None) -> _Graph:
-    return graph.with_config(metadata={"lc_agent_name": name}) if name else graph
+def agent_name() -> Any:
+    return _config().get("metadata", {}).get(AGENT_NAME)
 
 
 def is_in_a_node() -> bool:

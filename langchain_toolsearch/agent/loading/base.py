@@ -25,15 +25,15 @@ class Rendering(NamedTuple):
 class Recipient(NamedTuple):
     """What a loading mode needs to know about the model and the thread."""
 
-    agent: str
-    """The name of the model node, which tells apart agents that share a history."""
     checks_prefix: bool
     """True if the model rejects its earlier thinking once the request before it has changed."""
     narrow: Callable[[BaseTool], BaseTool]
     """Rewrites a tool in the form that the provider accepts."""
     sends_examples: bool
     """True if the client's `bind_tools` sends the `input_examples` in a tool's `extras`."""
-    stored: Sequence[AnyMessage]
+    agent: str = ""
+    """The name of the model node, which tells apart agents that share a history."""
+    stored: Sequence[AnyMessage] = ()
     """The thread's whole history, of which middleware may send only a part."""
 
     def bound(self, tool: BaseTool) -> BaseTool:

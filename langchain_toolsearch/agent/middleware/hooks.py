@@ -29,7 +29,6 @@ from ..approval import areview, review
 from ..clients import BIND, NAMED
 from ..internals import guards, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
-from ..model_call import aprepared
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
 from ..results import afinished_calls, finished_calls
 from ..tool_search import Searchable, as_search
@@ -114,7 +113,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        step = await aprepared(self.search, lambda: self._model_step(request))
+        step = await self.search.off_the_loop(lambda: self._model_step(request), prefetches=True)
         response = await handler(step.request)
         return await self.search.off_the_loop(lambda: step.finish(response))
 

@@ -14,7 +14,6 @@ from ...search.own_tools import AnyTool, name_of
 from ...waiting import is_on_a_loop
 from ..clients import Target, target_of
 from ..loading.base import LoadingMode, Rendering
-from ..nesting import this_node
 
 _FIELDS = [each.name for each in fields(ModelRequest)]
 
@@ -69,7 +68,7 @@ class SearchRequest(ModelRequest[Any]):
         if target != old.target or self.messages != old.rendering.messages:
             history = _history(self.messages, old)
             offer = old.plan.offer._replace(may_load=partial(_may_load, old.plan.offer))
-            rendering = target.render(offer, history, this_node(), self.state["messages"])
+            rendering = target.render(offer, history, self.state["messages"])
             new = _Version(old.plan, target, history, rendering)
             object.__setattr__(self, "messages", list(new.rendering.messages))
             object.__setattr__(self, "tools", _tools(self.tools, old.rendering, new))
