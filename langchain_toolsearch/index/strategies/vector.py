@@ -9,6 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+from langchain_core.utils import batch_iterate
 from tqdm.auto import tqdm
 
 from ...digests import digest
@@ -201,7 +202,7 @@ class VectorStrategy(Strategy):
         with tqdm(
             desc="Embedding tools", total=len(missing), unit="tool", delay=2, disable=None
         ) as progress:
-            for chunk in records.batches(missing, _CHUNK):
+            for chunk in batch_iterate(_CHUNK, missing):
                 try:
                     embedded = self._embedder.documents([texts[record] for record in chunk])
                 except IndexUnavailableError:

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from langchain_core.utils import batch_iterate
 
 from .embedder import Vectors
 
@@ -16,7 +17,7 @@ MAX_RECORDS = 300
 
 def rows(collection: "Collection", ids: Sequence[str], *fields: Any) -> Iterator[Any]:
     """Yield the id and the given fields of each of these records that exists."""
-    for batch in batches(ids):
+    for batch in batch_iterate(MAX_RECORDS, ids):
         found: Any = collection.get(ids=batch, include=list(fields))
         yield from zip(*(found[field] for field in ("ids", *fields)), strict=True)
 
@@ -41,7 +42,7 @@ def write(
     metadata: Mapping[str, Any] | None = None,
 ) -> list[str]:
     """Add or replace records, and return their ids. Both mappings are by id."""
-    for batch in batches(list(vectors)):
+    for batch in batch_iterate(MAX_RECORDS, vectors):
         matrix = np.array([vectors[id_] for id_ in batch])
         collection.upsert(batch, matrix, [metadata[id_] for id_ in batch] if metadata else None)
     return list(vectors)
@@ -49,14 +50,10 @@ def write(
 
 def delete(collection: "Collection", ids: Sequence[str]) -> list[str]:
     """Delete those of these records that exist, and return their ids."""
-    for batch in batches(deleted := existing(collection, ids)):
+    for batch in batch_iterate(MAX_RECORDS, deleted := existing(collection, ids)):
         collection.delete(ids=batch)
     return deleted
 
 
 def delete_all(collection: "Collection", but: Container[str] = ()) -> list[str]:
     return delete(collection, [id_ for id_ in all_ids(collection) if id_ not in but])
-
-
-def batches(ids: Sequence[str], size: int = MAX_RECORDS) -> Iterator[list[str]]:
-    return (list(ids[start : start + size]) for start in range(0, len(ids), size))
