@@ -118,7 +118,7 @@ class AdoptedTurn(Turn):
         if not sources or not any(map(tools.allows, sources)):
             return call.refused(prompts.UNKNOWN)
         # A server that has not listed its tools may have been the one to offer that name.
-        unlisted = {*tools.view.down, *tools.view.signed_out} - set(tools.servers())
+        unlisted = {*tools.view.down, *tools.view.signed_out} - set(tools.view.catalog.servers())
         if len(sources) > 1 or (unlisted and any(each.origin.server for each in documents)):
             return call.refused(prompts.MAY_HAVE_CHANGED)
         # A rule under another of the tool's names has not seen this call.

@@ -61,10 +61,26 @@ class Lookup(Protocol):
     @property
     def language(self) -> Language: ...
 
+    @property
     def visible(self) -> Mask | None:
-        """Return for each slot whether this catalog has its document, or None if it has all."""
+        """For each slot, whether this catalog has its document. It is None if it has them all."""
 
     def with_spelling(self, spelling: str) -> Iterable[Document]: ...
+
+    def tools_of(self, server: str | None, allow: Allow | None = None) -> Iterator[BaseTool]:
+        """Yield a server's allowed tools, or the local ones for None. This needs no lock."""
+        by_name = self.by_name
+        for each in by_name.values() if server is None else self.by_server.get(server, ()):
+            is_shadowed = each.is_personal and by_name.get(each.name) is not each
+            if each.origin.server == server and not is_shadowed and (not allow or allow(each.tool)):
+                yield each.tool
+
+    def has_server(self, server: str, allow: Allow | None = None) -> bool:
+        return next(self.tools_of(server, allow), None) is not None
+
+    def servers(self, allow: Allow | None = None) -> list[str]:
+        """Return the names of the servers that have an allowed tool."""
+        return [name for name in self.by_server if self.has_server(name, allow)]
 
     def namesakes(self, original: str) -> Sequence[Document]:
         """Return the tools that have this original name."""
@@ -116,9 +132,9 @@ class Catalog(Lookup):
     by_server: _Groups = {}  # noqa: RUF012
     by_slot: Sequence[Document | None] = ()
     topics: Topics = ()
+    visible: Mask | None = None
 
     def __init__(self) -> None:
-        self._visible: Mask | None = None
         self._by_spelling: _Groups = {}
         self._by_topic: _Groups = {}
         self._free_slots: list[int] = []
@@ -131,9 +147,6 @@ class Catalog(Lookup):
         if self._language is None or self._language[0] is not by_name:
             self._language = by_name, language_of([each.description for each in by_name.values()])
         return self._language[1]
-
-    def visible(self) -> Mask | None:
-        return self._visible
 
     def with_spelling(self, spelling: str) -> Iterable[Document]:
         return self._by_spelling.get(spelling, ())
@@ -157,10 +170,10 @@ class Catalog(Lookup):
         for document in added:
             by_slot[document.slot] = document
         self.by_slot, self._free_slots = by_slot, free[: max(len(free) - len(added), 0)]
-        if self._visible is not None or any(each.is_personal for each in added):
+        if self.visible is not None or any(each.is_personal for each in added):
             shared = np.array([bool(each and not each.is_personal) for each in by_slot])
             has_personal = shared.sum() + len(self._free_slots) < len(shared)
-            self._visible = shared if has_personal else None
+            self.visible = shared if has_personal else None
         added, removed = ([d for d in each if not d.is_personal] for each in (added, removed))
         if added or removed:
             self._change_shared(CatalogChange(added, removed))
@@ -191,7 +204,7 @@ class Scope:
     def __init__(
         self, catalog: Lookup, server: str | None, allow: Callable[[Document], bool] | None
     ) -> None:
-        self.server, self.by_slot, self.visible = server, catalog.by_slot, catalog.visible()
+        self.server, self.by_slot, self.visible = server, catalog.by_slot, catalog.visible
         self._allow = allow
         self._documents: Iterable[Document] = (
             catalog.by_name.values() if server is None else catalog.by_server.get(server, ())

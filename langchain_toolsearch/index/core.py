@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -149,24 +149,6 @@ class IndexCore:
             signed_out,
             "".join(sorted({each.user for each in own})),
         )
-
-    def servers_in(self, catalog: Lookup, allow: Allow | None = None) -> list[str]:
-        """Return the names of the servers that have an allowed tool."""
-        return [n for n in catalog.by_server if self.has_server(n, allow=allow, catalog=catalog)]
-
-    def has_server(
-        self, server: str, *, allow: Allow | None = None, catalog: Lookup | None = None
-    ) -> bool:
-        return bool(self.some_tools(server, catalog or self.catalog, allow, 1))
-
-    def some_tools(
-        self, server: str | None, catalog: Lookup, allow: Allow | None, count: int
-    ) -> list[BaseTool]:
-        """Return a server's first allowed tools. A server of None stands for the local tools."""
-        with self._lock.reading():
-            scope = Scope(catalog, server, None)
-        tools = (document.tool for document in scope if document.origin.server == server)
-        return list(islice(filter(allow, tools) if allow else tools, count))
 
     def has_held(self, tool: BaseTool) -> bool:
         """Return True if a server offers this tool here, or once did."""

@@ -94,7 +94,7 @@ class ToolIndex:
 
     def has_server(self, server: str, *, allow: Allow | None = None) -> bool:
         """Return True if any allowed tool comes from this server."""
-        return self._core.has_server(server, allow=allow)
+        return self._core.catalog.has_server(server, allow)
 
     def search(
         self, query: str, k: int = 5, server: str | None = None, *, allow: Allow | None = None

@@ -162,8 +162,9 @@ class UserCatalog(Lookup):
         parts: list[Catalog | UserDocuments] = [self._shared, *self._indexed]
         return max(parts, key=lambda part: len(part.by_name)).language
 
+    @property
     def visible(self) -> Mask | None:
-        if (shared := self._shared.visible()) is None:
+        if (shared := self._shared.visible) is None:
             return None
         taken, mask = self._shared.by_name, np.array(shared)
         for own in self._indexed:

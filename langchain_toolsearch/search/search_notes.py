@@ -1,6 +1,7 @@
 """What a search result says besides its hits. Nothing here reveals a tool that `allow` hides."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 
 from ..index.catalog import is_selection
 from ..index.relevance import Found
@@ -19,33 +20,34 @@ def visible_servers(tools: ThreadTools) -> list[str]:
     With `allow`, a server that has listed no tools is left out, as there is no tool to ask about.
     """
     absent = () if tools.policy else (*tools.view.down, *tools.view.signed_out)
-    return sorted({*tools.servers(tools.policy), *absent})
+    return sorted({*tools.view.catalog.servers(tools.policy), *absent})
 
 
 def listing(tools: ThreadTools, server: str | None) -> list[str]:
     """List one server's tools or, if `server` is None, the servers and the local tools."""
     servers = [] if server else visible_servers(tools)
-    some = tools.search.core.some_tools(server, tools.view.catalog, tools.policy, MAX_LISTED + 1)
+    some = islice(tools.view.catalog.tools_of(server, tools.policy), MAX_LISTED + 1)
     return prompts.listing(servers, [tools.binding_for(tool).name for tool in some], MAX_LISTED)
 
 
 def outages(tools: ThreadTools, query: str, server: str | None, found: Found) -> list[str]:
     """Report the servers that are down and may have the tool, and those that need a sign-in."""
     words, of_hits = set(stems(query)), {origin(hit.tool).server for hit in found.hits}
+    has_server = tools.view.catalog.has_server
 
     def matters(name: str) -> bool:
         if server:
             return name == server
         is_named = bool(words & set(stems(name)))
-        return is_named or name in of_hits or (found.doubtful and not tools.has_server(name))
+        return is_named or name in of_hits or (found.doubtful and not has_server(name))
 
     def told(names: Iterable[str], template: str) -> list[str]:
-        named = sorted(n for n in names if not tools.policy or tools.has_server(n, tools.policy))
+        named = sorted(n for n in names if not tools.policy or has_server(n, tools.policy))
         return [prompts.say(template, *named[:MAX_LISTED])] if named else []
 
     def unnamed(names: Sequence[str], line: str) -> list[str]:
         # This line ignores the query's words, so that nobody can probe for hidden names.
-        return [line] if tools.policy and not all(map(tools.has_server, names)) else []
+        return [line] if tools.policy and not all(map(has_server, names)) else []
 
     down, signed_out = tools.view.down, tools.view.signed_out
     lines = told(filter(matters, down), prompts.DOWN)

@@ -139,11 +139,11 @@ class SearchTurn:
         return bindings, kept, report
 
     def _server(self, given: str | None) -> str | None:
-        tools, view = self._tools, self._tools.view
+        tools, view, catalog = self._tools, self._tools.view, self._tools.view.catalog
         # Small models make up a server when there is none to choose.
-        if not given or given == "*" or not (tools.servers() or view.down or view.signed_out):
+        if not given or given == "*" or not (catalog.servers() or view.down or view.signed_out):
             return None
-        if tools.has_server(given, tools.policy):
+        if catalog.has_server(given, tools.policy):
             return given
         if meant := server_meant(given, search_notes.visible_servers(tools)):
             return meant

@@ -93,12 +93,6 @@ class ThreadTools:
             (servers if samples[0].origin.server else local).append(topic)
         return tuple(sorted(servers)), tuple(sorted(local))
 
-    def servers(self, allow: Allow | None = None) -> list[str]:
-        return self.search.core.servers_in(self.view.catalog, allow)
-
-    def has_server(self, server: str, allow: Allow | None = None) -> bool:
-        return self.search.core.has_server(server, allow=allow, catalog=self.view.catalog)
-
     @property
     def policy(self) -> Allow | None:
         """The `allow` option, in the form that the index takes."""

@@ -87,11 +87,11 @@ def test_a_search_that_a_change_overtakes_sees_the_new_tools_and_asks_about_each
 @pytest.mark.parametrize(
     "read",
     [
-        lambda core, allow: core.has_server("s", allow=allow),
-        lambda core, allow: core.servers_in(core.catalog, allow),
-        lambda core, allow: core.some_tools("s", core.catalog, allow, 5),
+        lambda catalog, allow: catalog.has_server("s", allow),
+        lambda catalog, allow: catalog.servers(allow),
+        lambda catalog, allow: list(catalog.tools_of("s", allow)),
     ],
-    ids=["has_server", "servers_in", "some_tools"],
+    ids=["has_server", "servers", "tools_of"],
 )
 def test_allow_may_change_the_index_while_a_servers_tools_are_read(read):
     index, numbers = ToolIndex(strategy="keyword"), itertools.count()
@@ -101,7 +101,7 @@ def test_allow_may_change_the_index_while_a_servers_tools_are_read(read):
         index.add([make(f"new_{next(numbers)}", server=server) for server in ("s", "t")])
         return tool.name == "b"
 
-    assert finishing(lambda: read(core_of(index), allow))
+    assert finishing(lambda: read(core_of(index).catalog, allow))
 
 
 def test_a_strategy_without_state_ranks_and_explains_under_no_lock():
