@@ -98,3 +98,11 @@ def test_other_users_better_matches_crowd_nobody_out(strategy):
         source.list_for(user, {"book_hotel": f"Reserve a hotel room for guest {user}."})
     source.list_for("last", {"order_taxi": "Order a ride to any address, such as that of a hotel."})
     assert [name for name, _ in source.search("last", "reserve a hotel room")] == ["order_taxi"]
+
+
+def test_a_shared_tool_hides_a_users_tool_of_the_same_name_from_its_server():
+    source = Source(ToolIndex(strategy="keyword"))
+    source.list_for("a", {name: EVERYDAY[name] for name in ("book_hotel", "run_sql")})
+    source.index.add([make("run_sql")])
+    catalog = source.core.view("a").catalog
+    assert [tool.name for tool in catalog.tools_of("hr")] == ["book_hotel"]
