@@ -185,9 +185,9 @@ class Catalog(Lookup):
             if document.origin.server:
                 self._former[id(document.tool)] = document.tool
         by_name.update((document.name, document) for document in change.added)
-        _regroup(by_server, lambda each: filter(None, [each.origin.server]), change)
-        _regroup(self._by_topic, _topic, change)
-        _regroup(self._by_spelling, spellings, change)
+        regroup(by_server, lambda each: filter(None, [each.origin.server]), change)
+        regroup(self._by_topic, _topic, change)
+        regroup(self._by_spelling, spellings, change)
         self.by_name, self.by_server, self._language = by_name, by_server, None
         self.topics = [
             (topic, documents[:TOPIC_SAMPLES])
@@ -255,7 +255,7 @@ def _topic(document: Document) -> list[str]:
     return [w for w in nouns if not w.isdigit() and (len(w) > 3 or w == words[0])][:1]
 
 
-def _regroup(
+def regroup(
     groups: _Groups, keys_of: Callable[[Document], Iterable[str]], change: CatalogChange
 ) -> None:
     """Replace each affected group in one step, so that a reader never sees half of a change."""

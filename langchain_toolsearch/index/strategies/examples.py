@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from ...digests import digest
-from ..catalog import Scope
+from ..catalog import CatalogChange, Scope, regroup
 from ..documents import Document
 from ..vectors.embedder import Vectors
 from ..vectors.lessons import NEAREST, Nearest, key_of
@@ -60,16 +60,10 @@ class Examples:
     def update(
         self, added: list[Document], removed: list[Document], vectors: Mapping[str, Vectors]
     ) -> None:
+        regroup(self._by_key, lambda each: [key_of(each.origin)], CatalogChange(added, removed))
         for document in removed:
             self._records.pop(document, None)
-            twins = self._by_key[key := key_of(document.origin)]
-            twins.remove(document)
-            if not twins:
-                del self._by_key[key]
-        for document in added:
-            self._by_key.setdefault(key_of(document.origin), []).append(document)
-            if document.hints:
-                self._records[document] = list(hint_texts(document))
+        self._records |= {each: list(hint_texts(each)) for each in added if each.hints}
         if any(document.hints for document in added + removed):
             known = {**self.hint_vectors, **vectors}
             rows = [(each, record) for each, own in self._records.items() for record in own]
