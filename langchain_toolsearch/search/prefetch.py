@@ -31,7 +31,7 @@ def query_in(messages: Sequence[BaseMessage]) -> str:
 def prefetched(tools: ThreadTools, query: str) -> dict[str, Any] | None:
     """Return the state update that loads the query's hits, or None if there are no good ones."""
     try:
-        found = SearchTurn(tools, ()).prefetch(query, tools.search.prefetch)
+        found = SearchTurn(tools, ()).prefetch(query)
     except QueryError:
         return None
     except IndexUnavailableError as error:

@@ -58,9 +58,8 @@ class SearchTurn:
         own: Mapping[str, str] | None = None,
     ) -> None:
         self._tools, self._messages, self._own = tools, messages, own or {}
-        self._arguments = [call.args for call in calls if call.is_search]
         self._called = tools.called(calls)
-        self._searches = [call.id for call in calls if call.is_search]
+        self._searches = [call for call in calls if call.is_search]
         self._found: dict[int, list[Binding]] = {}
 
     def tool(self) -> StructuredTool:
@@ -80,7 +79,7 @@ class SearchTurn:
         return self._tools.update(self._called, found)
 
     def _position(self, call_id: str | None) -> int:
-        return self._searches.index(call_id) if call_id in self._searches else 0
+        return next((at for at, call in enumerate(self._searches) if call.id == call_id), 0)
 
     async def _asearch(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
         return await in_thread(lambda: self._search(**arguments))
@@ -103,10 +102,10 @@ class SearchTurn:
         lines = self._reply(query, server, found, self._loaded(bindings, kept, earlier))
         return "\n".join(lines + self._instructions(kept, earlier)), report
 
-    def prefetch(self, query: str, count: int) -> list[Binding]:
+    def prefetch(self, query: str) -> list[Binding]:
         """Return the tools to load for a user's message, or none if the matches are doubtful."""
         self._tools.search.core.renew_expired()
-        found = self._found_for(query, count, None, all_named=False)
+        found = self._found_for(query, self._tools.search.prefetch, None, all_named=False)
         found = replace(found, hits=[]) if found.doubtful else found
         return self._load(query, None, found, 0, prefetch=True)[1]
 
@@ -167,9 +166,9 @@ class SearchTurn:
     def _loaded_before(self, position: int) -> list[Binding]:
         """Repeat this turn's earlier searches, which run in other tasks, to see what they load."""
         loaded = []
-        for earlier, arguments in enumerate(self._arguments[:position]):
+        for earlier, call in enumerate(self._searches[:position]):
             with suppress(ToolException, ValueError):
-                asked = _Arguments.model_validate({**arguments, "tool_call_id": ""})
+                asked = _Arguments.model_validate({**call.args, "tool_call_id": ""})
                 hits = self._find(asked.query, asked.max_results, self._server(asked.server)).hits
                 loaded += self._fitting([self._tools.binding_for(h.tool) for h in hits], earlier)
         return loaded
