@@ -33,10 +33,12 @@ class Offer(NamedTuple):
 
 
 def frozen(tool: BaseTool) -> str:
-    """Return a tool's definition as one line of JSON, which is kept for as long as the tool."""
+    """Return a tool's definition as one line of JSON. A cache marker is no part of it."""
+    # Each request needs every loaded tool's text, so it is kept for as long as the tool lives.
     if (key := (id(tool), tool.name, tool.description)) not in _frozen:
-        extras = {"extras": tool.extras} if tool.extras else {}
-        _frozen[key] = compact({"name": tool.name} | definition(tool) | extras)
+        extras = {k: v for k, v in (tool.extras or {}).items() if k != "cache_control"}
+        fields = {"name": tool.name} | definition(tool) | ({"extras": extras} if extras else {})
+        _frozen[key] = compact(fields)
         weakref.finalize(tool, _frozen.pop, key, None)
     return _frozen[key]
 
