@@ -11,9 +11,9 @@ from ..tools.providers import Client, dialect_for
 from ..tools.result_formats import ResultFormat, fitted
 from .internals.chat_models import clients_of
 from .loading.anthropic import AnthropicInline
-from .loading.base import LoadingMode, Recipient, Rendering
 from .loading.bind import Bind
 from .loading.dispatch import Dispatch
+from .loading.mode import LoadingMode, Recipient, Rendering
 from .loading.openai import OpenAIAdditional
 from .nesting import this_node
 

@@ -10,9 +10,9 @@ from ..search.offer import NOTE
 from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
 from ..search.thread import ThreadTools
-from .loading.base import Rendering
+from .call_results import note_request
+from .loading.mode import Rendering
 from .nesting import loaded_by_this_agent
-from .results import note_request
 
 
 def tools_to_offer(

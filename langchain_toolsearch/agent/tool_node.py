@@ -22,12 +22,12 @@ from ..tools.providers import for_author
 from ..tools.valid_names import make_valid
 from . import migrations
 from .approval import areview, review
+from .call_results import afinished_calls, finished_calls, with_result
 from .internals.checkpointed import arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.spent_answers import aanswer_used_once, answer_used_once
 from .internals.tool_nodes import one_call
 from .nesting import carrying, note_tool_node
-from .results import afinished_calls, finished_calls, with_result
 from .state import read_loaded, update_to
 from .tool_search import Searchable, as_search
 

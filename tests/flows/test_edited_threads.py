@@ -218,6 +218,13 @@ def test_going_back_to_an_approval_asks_again(build, ran, way_back):
     assert ran == PAID_ONCE
 
 
+def test_a_fork_of_a_finished_turn_runs_its_calls_afresh(build, ran):
+    run = build([[PAY | {"id": "pay_0"}, PAY], "ok", "ok"]).run()
+    before = next(each for each in run.history if each.next[:1] == ("tools",))
+    run.update_state(TITLE, "model", at=before.config).run(None)
+    assert ran == PAID_ONCE * 4
+
+
 def test_a_fork_after_an_approval_does_not_run_the_call_with_other_arguments(build, ran):
     run = build([PAY, "ok", "ok"], needs_approval=is_pay).run().decide("approve")
     before = next(each for each in run.history if each.next == ("tools",))

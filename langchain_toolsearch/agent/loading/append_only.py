@@ -16,7 +16,7 @@ from langchain_core.messages import AIMessage, AnyMessage
 from ...search import prompts
 from ...search.offer import NOTE, Offer, frozen, name_in, thawed
 from ...tools.valid_names import SEARCH_TOOL
-from .base import LoadingMode, Recipient, Rendering
+from .mode import LoadingMode, Recipient, Rendering
 from .notes import Texts, extended
 from .thinking import thinks, without_thinking
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from langchain_core.messages import AnyMessage
 
 from ...search.offer import Offer
-from .base import LoadingMode, Recipient, Rendering
+from .mode import LoadingMode, Recipient, Rendering
 
 
 class Bind(LoadingMode):

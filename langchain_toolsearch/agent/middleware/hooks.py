@@ -26,11 +26,11 @@ from ...search.offer import placeholder
 from ...search.turn import TurnRecord, empty_record, may_return_directly
 from ...tools.valid_names import SEARCH_TOOL
 from ..approval import areview, review
+from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
 from ..internals import guards, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
-from ..results import afinished_calls, finished_calls
 from ..tool_search import Searchable, as_search
 from .model_step import ModelStep
 from .subclasses import as_written, with_hook

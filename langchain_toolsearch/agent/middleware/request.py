@@ -13,7 +13,7 @@ from ...search.offer import Offer
 from ...search.own_tools import AnyTool, name_of
 from ...waiting import is_on_a_loop
 from ..clients import Target, target_of
-from ..loading.base import LoadingMode, Rendering
+from ..loading.mode import LoadingMode, Rendering
 
 _FIELDS = [each.name for each in fields(ModelRequest)]
 

@@ -17,10 +17,10 @@ from ...search.options import Options
 from ...search.thread import ThreadTools
 from ...search.turn import Turn, TurnRecord, empty_record
 from .. import migrations
+from ..call_results import Writes, with_result
 from ..internals.guards import EDITS
 from ..internals.paused_work import as_interrupted
 from ..internals.tool_nodes import found_no_tool
-from ..results import Writes, with_result
 from ..state import read_loaded
 
 TURN = "tool_index_turn"
