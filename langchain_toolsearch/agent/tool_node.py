@@ -14,7 +14,7 @@ from langgraph.types import Command, Send
 
 from ..search.calls import Call, last_ai_message, with_edits, with_unreadable_calls
 from ..search.history import named, with_valid_names
-from ..search.loaded_state import field_of, merge_loaded
+from ..search.loaded_state import SENT_AS_IS, field_of, merge_loaded
 from ..search.options import Options
 from ..search.thread import ThreadTools
 from ..search.turn import Turn, Verdict
@@ -164,7 +164,9 @@ class _NodeRun:
 
     def _stored(self, call: Call, result: ToolMessage) -> ToolMessage:
         result = named(result, make_valid(call.as_written()["name"]))
-        return for_author(result, self._turn.history)
+        return for_author(
+            result, self._turn.history, is_sent_as_is=SENT_AS_IS in self._turn.tools.state
+        )
 
     def _changed_message(self) -> list[AIMessage]:
         """Return the model's message if it was mended or edited, so the history shows what ran."""

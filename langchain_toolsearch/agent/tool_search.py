@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
 from ..index.tool_index import ToolIndex
-from ..search.loaded_state import KEY, field_of
+from ..search.loaded_state import KEY, SENT_AS_IS, field_of
 from ..search.options import Options
 from ..waiting import in_thread
 from .clients import BIND, NAMED
@@ -51,7 +51,7 @@ class ToolSearch(Options):
                 "Call the model through SearchModelNode."
             )
         tools = tools_to_offer(self, state, messages or (), runtime)
-        if update := update_to(tools.state, state):
+        if update := update_to(tools.state | {SENT_AS_IS: True}, state):
             write_state(KEY, update[KEY])
         return (NAMED[self.loading] or BIND).plain(tools.offer(self._guard.shown))
 

@@ -8,6 +8,8 @@ from ..errors import StoredDataError
 
 KEY = "loaded_tools"
 FORMAT = 1
+SENT_AS_IS = "sent_as_is"
+"""The key that says that the graph uses `tools_for`, and so sends its history unchanged."""
 
 
 class LoadedEntry(TypedDict):

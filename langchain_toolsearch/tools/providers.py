@@ -91,10 +91,14 @@ def dialect_for(clients: Iterable[Client], *, may_be_strict: bool) -> Dialect:
     return for_gemini if "ChatGoogleGenerativeAI" in classes else _unchanged
 
 
-def for_author(result: ToolMessage, history: Sequence[AnyMessage]) -> ToolMessage:
+def for_author(
+    result: ToolMessage, history: Sequence[AnyMessage], *, is_sent_as_is: bool
+) -> ToolMessage:
     """Return `result` in a form for the client that wrote the last reply in `history`.
 
-    A graph that uses `tools_for` sends its messages as they are stored, so this form is stored.
+    A graph that uses `tools_for` sends each result as it is stored. In any other graph, a result
+    keeps its blocks. It loses only the media that a known client rejects, since a supervisor may
+    pass the history to that client.
     """
     if isinstance(result.content, str):
         return result
@@ -105,7 +109,11 @@ def for_author(result: ToolMessage, history: Sequence[AnyMessage]) -> ToolMessag
         accepted = _IMAGES
     elif provider.startswith("bedrock") and not _CLAUDE.search(reply.get("model_name") or ""):
         accepted = _TEXT
-    return fitted_after(history, result, accepted)
+    if is_sent_as_is:
+        return fitted_after(history, result, accepted)
+    return (
+        fitted_after(history, result, accepted._replace(takes_blocks=True)) if provider else result
+    )
 
 
 def _unchanged(tool: BaseTool) -> BaseTool:

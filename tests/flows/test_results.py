@@ -5,7 +5,7 @@ import gzip
 import json
 
 import pytest
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
 from langchain_toolsearch.scripted import call
@@ -223,3 +223,14 @@ def test_the_results_of_server_everything(provider, everything):
     ]:
         message, sent = after_a_call("middleware", provider, everything, name, **arguments)
         assert message.status == "success" and read in sent, name
+
+
+@pytest.mark.parametrize("provider", ["deepseek", "scripted"])
+def test_a_stored_result_keeps_its_blocks_where_we_build_the_requests(seeing, provider):
+    blocks = [{"type": "text", "text": "One."}, {"type": "text", "text": "Two."}]
+    lister = StructuredTool.from_function(lambda: blocks, name="lister", description="List.")
+    replies = [call("lister"), "ok"]
+    with Loopback("deepseek", replies) as api:
+        model = api.model if provider == "deepseek" else replies
+        [result] = seeing(by_keyword([], always=[lister]), model).run().results
+    assert result.content == blocks
