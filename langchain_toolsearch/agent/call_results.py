@@ -11,7 +11,8 @@ from ..search.calls import Call
 from ..search.loaded_state import field_of
 from ..search.turn import Turn
 from ..waiting import in_thread
-from .internals.lost_writes import has_checkpointer, is_resuming, lost_writes
+from .internals.lost_writes import is_resuming, lost_writes
+from .internals.running_node import has_checkpointer
 
 Writes = list[tuple[str, Any]]
 """What one task wrote, as pairs of a channel and a value."""

@@ -9,18 +9,15 @@ from typing import Any
 from langgraph.config import get_config
 
 from ...waiting import settled
+from .running_node import configurable
 
 # Between an update and the tools, each middleware's `after_model` may take one step.
 _MOST_STEPS = 32
 
 
-def has_checkpointer() -> bool:
-    return bool(get_config()["configurable"].get("__pregel_checkpointer"))
-
-
 def is_resuming() -> bool:
     """Say whether this is the first step of a resumed run."""
-    return bool(get_config()["configurable"].get("__pregel_resuming"))
+    return bool(configurable().get("__pregel_resuming"))
 
 
 def lost_writes(*, is_async: bool) -> Iterator[list[tuple[str, Any]]]:

@@ -17,6 +17,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
 from ...search import prompts
+from .running_node import configurable
 from .spent_answers import aanswer_used_once, answer_used_once
 
 _MARK = "toolsearch_paused"
@@ -24,15 +25,9 @@ _MARK = "toolsearch_paused"
 _lock = threading.Lock()
 
 
-def can_pause() -> bool:
-    config = var_child_runnable_config.get() or {}
-    return bool(config.get("configurable", {}).get("__pregel_checkpointer"))
-
-
 def as_interrupted(refusal: ToolMessage) -> ToolMessage:
     """Correct the refusal of a call that this task had begun, and that is now being resumed."""
-    config = var_child_runnable_config.get() or {}
-    scratchpad = config.get("configurable", {}).get("__pregel_scratchpad")
+    scratchpad = configurable().get("__pregel_scratchpad")
     if scratchpad and any(map(_is_pause, scratchpad.resume)):
         return refusal.model_copy(update={"content": prompts.interrupted(refusal.text)})
     return refusal

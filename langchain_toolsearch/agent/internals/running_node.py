@@ -1,4 +1,4 @@
-"""What LangGraph tells the running node only through its config: its path and its graph's state."""
+"""What LangGraph tells the running node only through its config, such as its path and its state."""
 
 from typing import Any
 
@@ -8,9 +8,18 @@ AGENT_NAME = "lc_agent_name"
 """The key in a run's metadata under which `create_agent` puts the agent's name."""
 
 
+def configurable() -> Any:
+    """Return what LangGraph has handed the running task, which is nothing outside a graph."""
+    return _config().get("configurable", {})
+
+
+def has_checkpointer() -> bool:
+    return bool(configurable().get("__pregel_checkpointer"))
+
+
 def node_path() -> list[str]:
     """Return the names of the nodes down to the running one, which a restart does not change."""
-    namespace = _config().get("configurable", {}).get("checkpoint_ns", "")
+    namespace = configurable().get("checkpoint_ns", "")
     nodes = (part.partition(":")[0] for part in namespace.split("|"))
     return [node for node in nodes if not node.isdigit()]
 
@@ -46,9 +55,8 @@ def _config() -> Any:
 
 def _function(key: str) -> Any:
     """Return a function that LangGraph gives each node, or None outside a node."""
-    config = _config()
-    function = config.get("configurable", {}).get(key)
-    if function is None and "langgraph_node" in config.get("metadata", {}):
+    function = configurable().get(key)
+    if function is None and "langgraph_node" in _config().get("metadata", {}):
         raise RuntimeError(
             "langchain-toolsearch cannot reach graph state with this version of LangGraph. "
             "Upgrade langchain-toolsearch, or go back to the LangGraph you had."
