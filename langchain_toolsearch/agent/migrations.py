@@ -27,11 +27,13 @@ _RENAMED = "toolsearch_renamed"
 message's `response_metadata` has `[bound name, whether dispatched]` by call id."""
 
 
-def current_tools(tools: ThreadTools, loaded: dict[str, Any]) -> ThreadTools:
+def current_tools(tools: ThreadTools) -> ThreadTools:
     """Earlier releases did not always record an offer. They then offered all that state names."""
+    loaded = tools.state
     if not loaded or loaded.get("offered") is not None:
         return tools
-    offered = {name: tools.digests.get(name, "") for name in other_names(loaded)}
+    digests = tools.digests
+    offered = {name: digests.get(name, "") for name in other_names(loaded)}
     return tools.after(loaded | {"offered": offered})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.messages import AIMessage
 
 from ..search.calls import with_distinct_ids, with_unreadable_calls
 from ..search.offer import NOTE
@@ -26,12 +26,12 @@ def tools_to_offer(
 ) -> ThreadTools:
     """Return the thread's tools after any prefetch, with a `state` that records them as offered.
 
-    `sent` has the request's messages, if middleware has changed them.
+    Prefetch reads `sent`, the request's messages, where they differ from `history`.
     """
     note_request(history)
     loaded = loaded_by_this_agent(search, state, history)
     tools = ThreadTools(search, loaded, runtime, others, shared)
-    query = query_in(convert_to_messages(sent or history)) if search.prefetch else ""
+    query = query_in(sent or history) if search.prefetch else ""
     update = prefetched(tools, query) if query else None
     return (tools.after(update) if update else tools).as_offered()
 

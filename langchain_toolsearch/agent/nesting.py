@@ -59,14 +59,14 @@ def loaded_by_this_agent(search: Options, state: object, messages: Sequence[Any]
     loaded, agent = read_loaded(state), _agent()
     users = _users.get(search.index) or _users.setdefault(search.index, _IndexUsers())
     users.have_run.add(agent)
+    index = users.fingerprint(search)
     if (before := loaded.get("agent")) != agent:
         # What the agent before found in the same index is of use to this one too.
-        index = users.fingerprint(search)
         is_same_index = before in users.have_run or (index and index == loaded.get("index"))
         own = {"format": FORMAT, "agent": agent, "tools": loaded["tools"] if is_same_index else []}
         own |= {"max_loaded": search.max_loaded, "max_tokens": search.max_tokens}
         loaded = merge_loaded(loaded, own)
-    if (index := users.fingerprint(search)) and index != loaded.get("index"):
+    if index and index != loaded.get("index"):
         loaded = loaded | {"index": index}
     if agent and last_turn(carried := _carried_by(messages, agent)) > last_turn(loaded):
         return merge_loaded(loaded, carried)

@@ -76,7 +76,7 @@ class OfferGuard:
             # The policies cannot be asked outside a run.
             return prompts.ONLY_BY_THE_MODEL
         tools = ThreadTools(self._search, {}, runtime)
-        if covered.version(tools) is None:
+        if not covered.is_allowed(tools):
             return prompts.UNKNOWN
         return prompts.ONLY_BY_THE_MODEL if covered.is_gated(tools) else None
 

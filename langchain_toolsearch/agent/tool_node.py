@@ -79,8 +79,8 @@ def turn_in(state: Any, search: Options, key: str = "messages") -> Turn:
             f"ToolSearchNode found no AI message under {key!r}. Give it the whole graph "
             "state, after the model node, and set messages_key= if your key differs."
         )
-    message, loaded = with_unreadable_calls(message), read_loaded(state)
-    tools = migrations.current_tools(ThreadTools(search, loaded, get_runtime()), loaded)
+    message = with_unreadable_calls(message)
+    tools = migrations.current_tools(ThreadTools(search, read_loaded(state), get_runtime()))
     return Turn(tools, history, message, tools.unwrap(message.tool_calls))
 
 

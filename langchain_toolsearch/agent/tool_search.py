@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool
 
 from ..index.documents import ToolLike
@@ -50,7 +51,8 @@ class ToolSearch(Options):
                 'With tools_for, prefetch needs a "messages" key and tools that are bound. '
                 "Call the model through SearchModelNode."
             )
-        tools = tools_to_offer(self, state, messages or (), runtime)
+        sent = convert_to_messages(messages) if self.prefetch else None
+        tools = tools_to_offer(self, state, messages or (), runtime, sent=sent)
         if update := update_to(tools.state | {SENT_AS_IS: True}, state):
             write_state(KEY, update[KEY])
         return (NAMED[self.loading] or BIND).plain(tools.offer(self._guard.shown))

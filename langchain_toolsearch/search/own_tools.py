@@ -40,9 +40,12 @@ class Covered:
 
     def version(self, tools: ThreadTools) -> str | None:
         """Return a digest of the tool's definitions, or None if this user may not see it."""
-        if not all(map(tools.allows, self.faces)):
+        if not self.is_allowed(tools):
             return None
         return " ".join(sorted({Binding(face.name, face).digest for face in self.faces}))
+
+    def is_allowed(self, tools: ThreadTools) -> bool:
+        return all(map(tools.allows, self.faces))
 
     def is_gated(self, tools: ThreadTools) -> bool:
         return any(map(tools.is_gated, self.faces))

@@ -48,7 +48,7 @@ class ModelStep:
         if covered:
             self._record["covered"] = {name: each.version(tools) for name, each in covered.items()}
         # Covered tools come and go with `allow`, so they are offered as our own are.
-        self._visible = {name: each for name, each in covered.items() if each.version(tools)}
+        self._visible = {name: each for name, each in covered.items() if each.is_allowed(tools)}
         offer = tools.offer(guard.shown, list(map(guard.own, self._visible.values())))
         self._plan = Plan(offer, NAMED[search.loading])
         messages = sendable(given.messages, {*others, *self._output_names()}, current_message)

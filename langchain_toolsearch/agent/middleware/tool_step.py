@@ -67,7 +67,7 @@ class ToolStep:
         tools = ThreadTools(search, loaded, get_runtime(), record["others"], record["shared"])
         kind = migrations.AdoptedTurn if migrations.AdoptedTurn.is_for(record) else Turn
         self.turn = kind(
-            migrations.current_tools(tools, loaded),
+            migrations.current_tools(tools),
             history,
             self._message,
             [self._read(self._edited(call)) for call in self._message.tool_calls],
