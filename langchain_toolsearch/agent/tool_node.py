@@ -94,7 +94,7 @@ class _NodeRun:
     def __init__(
         self, turn: Turn, finished: dict[str, Any], state: Any, options: dict[str, Any]
     ) -> None:
-        self._turn, self._state = turn, state
+        self._turn, self._state, self._loaded = turn, state, read_loaded(state)
         self._key: str = options.get("messages_key", "messages")
         self._finished = {key: returned(writes) for key, writes in finished.items()}
         for call in turn.pending:
@@ -105,9 +105,7 @@ class _NodeRun:
         self._node = ToolNode(list(tools.values()), **options)
         # A refused call gets a task too: it may have run before a pause, and its tool gone since.
         has_effects = len(turn.pending) > 1 and not all(call.is_search for call in turn.pending)
-        self._has_a_task_per_call = has_effects and migrations.has_a_task_per_call(
-            read_loaded(state)
-        )
+        self._has_a_task_per_call = has_effects and migrations.has_a_task_per_call(self._loaded)
 
     def run(self, config: RunnableConfig) -> list[_Outcome]:
         if self._has_a_task_per_call:
@@ -122,7 +120,7 @@ class _NodeRun:
         return await asyncio.gather(*(run(config) for _, run in jobs))
 
     def update(self, outcomes: Sequence[_Outcome]) -> Any:
-        loaded = merge_loaded(read_loaded(self._state), self._turn.loaded_update())
+        loaded = merge_loaded(self._loaded, self._turn.loaded_update())
         for outcome in outcomes:
             loaded = merge_loaded(loaded, outcome["loaded"])
         parts = [part for outcome in outcomes for part in outcome["parts"]]

@@ -91,12 +91,11 @@ def named(result: ToolMessage, name: str) -> ToolMessage:
 
 def with_valid_names(message: AIMessage, own: Collection[str] = ()) -> AIMessage:
     """Respell the made-up tool names that providers would reject in a history."""
-    for call in message.tool_calls:
-        if not is_valid(call["name"]) and call["name"] not in own:
-            calls = [Call.of(each, dispatching=False) for each in message.tool_calls]
-            calls = [c if c.name in own else replace(c, name=make_valid(c.name)) for c in calls]
-            return with_edits(message, calls, calls)
-    return message
+    if all(is_valid(call["name"]) or call["name"] in own for call in message.tool_calls):
+        return message
+    calls = [Call.of(call, dispatching=False) for call in message.tool_calls]
+    calls = [c if c.name in own else replace(c, name=make_valid(c.name)) for c in calls]
+    return with_edits(message, calls, calls)
 
 
 def _wrapped(message: AIMessage) -> AIMessage:

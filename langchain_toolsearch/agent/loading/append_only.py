@@ -76,10 +76,12 @@ class _RequestBuilder:
         sent, checks_prefix, summed = self._messages, self._reader.checks_prefix, 0
         for message in history:
             if message.type == "ai":
-                if has_note := NOTE in message.response_metadata:
+                is_repeated = False
+                if NOTE in message.response_metadata:
                     self._checksum = extended(self._checksum, sent[summed:])
-                is_repeated = has_note and self._repeat(message)
-                summed = len(sent) if has_note else summed
+                    is_repeated = self._repeat(message)
+                    # What `_repeat` has just inserted is no part of the history's checksum.
+                    summed = len(sent)
                 if checks_prefix and not is_repeated:
                     message = without_thinking(message)
                 if self._added:
