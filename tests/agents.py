@@ -43,13 +43,16 @@ def with_middleware(model, search, before=(), after=(), **options):
     return create_agent(model, middleware=middleware, **options)
 
 
+def loop(model_node, search, state_schema=SearchState, **node_options):
+    builder = StateGraph(state_schema).add_edge(START, "model").add_edge("tools", "model")
+    builder.add_node("model", model_node, **node_options).add_node("tools", ToolSearchNode(search))
+    return builder.add_conditional_edges("model", tools_condition)
+
+
 def with_both_nodes(
     model, search, checkpointer=None, store=None, state_schema=SearchState, **options
 ):
-    builder = StateGraph(state_schema).add_edge(START, "model").add_edge("tools", "model")
-    builder.add_node("model", SearchModelNode(model, search, **options))
-    builder.add_node("tools", ToolSearchNode(search))
-    builder.add_conditional_edges("model", tools_condition)
+    builder = loop(SearchModelNode(model, search, **options), search, state_schema)
     return builder.compile(checkpointer=checkpointer, store=store)
 
 

@@ -8,15 +8,12 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
-from langgraph.graph import START, StateGraph
-from langgraph.prebuilt import tools_condition
 from langgraph.types import interrupt
 
 from langchain_toolsearch import (
     DeepToolIndexMiddleware,
     SearchState,
     ToolIndexMiddleware,
-    ToolSearchNode,
 )
 
 
@@ -32,6 +29,10 @@ class TitledAgent(AgentState):
 def ask() -> str:
     """Ask the user."""
     return f"heard {interrupt('Which one?')}"
+
+
+def is_pay(tool, runtime):
+    return tool.name == "pay"
 
 
 def written(*calls):
@@ -82,12 +83,6 @@ class ReplyCache(AgentMiddleware):
             return update
 
         return RunnableLambda(call_model)
-
-
-def loop(model_node, search, **node_options):
-    builder = StateGraph(TitledGraph).add_edge(START, "model").add_edge("tools", "model")
-    builder.add_node("model", model_node, **node_options).add_node("tools", ToolSearchNode(search))
-    return builder.add_conditional_edges("model", tools_condition)
 
 
 class SyncHook(ToolIndexMiddleware):

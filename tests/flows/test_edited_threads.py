@@ -13,7 +13,7 @@ from langchain_toolsearch import DeepToolIndexMiddleware
 from langchain_toolsearch.scripted import call
 
 from ..agents import BUILDERS, Driver, by_keyword, load
-from ..neighbours import TitledAgent, TitledGraph, ask
+from ..neighbours import TitledAgent, TitledGraph, ask, is_pay
 from ..on_disk import OnDisk
 from ..providers.loopback import Loopback
 from ..samples import make
@@ -28,10 +28,6 @@ with_middleware = pytest.mark.parametrize("kind", ["middleware", "deep"])
 
 class Titles(AgentMiddleware):
     state_schema = TitledAgent
-
-
-def is_pay(tool, runtime):
-    return tool.name == "pay"
 
 
 @pytest.fixture(params=[*BUILDERS, "deep"])
@@ -210,9 +206,10 @@ def test_going_back_to_an_approval_asks_again(build, ran, way_back):
     run = build([PAY, "ok", "ok"], needs_approval=is_pay).run()
     paused = run.snapshot.config
     run.decide("approve")
-    run.run(None, at=paused) if way_back == "replay" else run.update_state(TITLE, at=paused).run(
-        None
-    )
+    if way_back == "replay":
+        run.run(None, at=paused)
+    else:
+        run.update_state(TITLE, at=paused).run(None)
     assert run.asked == ["pay"]
     run.decide("reject")
     assert ran == PAID_ONCE

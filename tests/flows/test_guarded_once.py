@@ -24,8 +24,8 @@ from langchain_toolsearch import (
 )
 from langchain_toolsearch.scripted import ScriptedModel
 
-from ..agents import Driver, load, use
-from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, ReplyCache, TitledAgent, TitledGraph, loop
+from ..agents import Driver, load, loop, use
+from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, ReplyCache, TitledAgent, TitledGraph
 
 TWINS = [("a", "wipe"), ("b", "wipe")]
 OTHERS = [(each, name) for each in "ab" for name in ("alt_1_wipe", "a_wipe", "a.b", "call_tool")]
@@ -217,7 +217,8 @@ class Scenario:
 
         model = self.run.model
         node = RunnableLambda(call_model) if self.kind == "node" else SearchModelNode(model, search)
-        self.run.graph = loop(self.cache.around(node), search).compile(self.run.graph.checkpointer)
+        builder = loop(self.cache.around(node), search, TitledGraph)
+        self.run.graph = builder.compile(self.run.graph.checkpointer)
 
 
 def _numbers_in(request):

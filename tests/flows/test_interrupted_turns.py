@@ -16,7 +16,8 @@ from langchain_toolsearch import MCPServers, SearchState, ToolIndex, ToolSearch
 from langchain_toolsearch.scripted import call
 
 from ..agents import BUILDERS, SEEING, Driver, by_keyword, load, sub_agent, use
-from ..neighbours import TitledAgent, TitledGraph, ask
+from ..neighbours import TitledAgent, TitledGraph, ask, is_pay
+from ..on_disk import yes_to
 from ..providers.loopback import Loopback
 from ..samples import make
 from ..servers import eventually, on_sdk_2
@@ -29,18 +30,12 @@ PAID_ONCE = [("pay", {})]
 PROVIDERS = ["openai", "anthropic", "gemini", "claude 5.5", "responses", "claude elsewhere"]
 
 
-def is_pay(tool, runtime):
-    return tool.name == "pay"
-
-
 def finish(run):
     """Resume the run, and say yes to all that it asks, until it ends."""
     run.run(None)
     for _ in range(5):
         for request in run.output.get("__interrupt__", ())[:1]:
-            is_approval = isinstance(request.value, dict)
-            answer = {"decisions": [{"type": "approve"}]} if is_approval else "yes"
-            run.run(Command(resume={request.id: answer}))
+            run.run(Command(resume={request.id: yes_to(request.value)}))
     assert "__interrupt__" not in run.output
     return run
 

@@ -25,8 +25,8 @@ from langchain_toolsearch import (
 )
 from langchain_toolsearch.scripted import ScriptedModel, call
 
-from ..agents import Driver, by_keyword, load, use
-from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, OwnBeforeModel, ReplyCache, loop, written
+from ..agents import Driver, by_keyword, load, loop, use
+from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, OwnBeforeModel, ReplyCache, written
 from ..samples import make
 
 WIPE_IT = {"messages": [("user", "Wipe it.")]}
