@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .index.tool_index import ToolIndex as ToolIndex
     from .index.vectors.local_model import LocalEmbeddings as LocalEmbeddings
     from .mcp_servers import MCPServers as MCPServers
+    from .tools.annotations import may_destroy as may_destroy
     from .tools.origins import Origin as Origin
     from .tools.origins import origin as origin
     from .tools.resolver import NameResolver as NameResolver
@@ -58,6 +59,7 @@ _MODULES = {
     "create_search_agent": "agent.graph",
     "estimate_tokens": "tools.tokens",
     "evaluate": "evaluation",
+    "may_destroy": "tools.annotations",
     "origin": "tools.origins",
 }
 
