@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool
 
 from ..errors import QueryError
 from ..forks import NO_FORK, new_lock
+from ..telemetry.searches import Indexing, Retrieval
 from ..tools.origins import origin
 from ..tools.resolver import NameResolver
 from ..waiting import is_on_a_loop
@@ -162,6 +163,21 @@ class IndexCore:
         k: int,
         server: str | None,
         allow: Allow | None,
+    ) -> list[Hit]:
+        """Return `ranked`, and record it as one search in the telemetry."""
+        with Retrieval(strategy, query, k, server) as retrieval:
+            hits = self.ranked(strategy, catalog, query, k, server, allow)
+            retrieval.found(hits)
+            return hits
+
+    def ranked(
+        self,
+        strategy: Strategy,
+        catalog: Lookup,
+        query: str,
+        k: int,
+        server: str | None,
+        allow: Allow | None,
         *,
         fall_back: bool = False,
     ) -> list[Hit]:
@@ -232,17 +248,19 @@ class IndexCore:
         """Plan a change, embed its tools with no lock held, and plan again if the index changed."""
         embedded: dict[str, Vectors] = {}
         planned_at = None
-        while True:
-            with self._changing:
-                if planned_at != self._version:
-                    planned_at, change = self._version, plan()
-                vectors = self.vectors
-                if not vectors or not (texts := vectors.take(change.added, embedded)):
-                    self._apply(change)
-                    break
-            embedded |= vectors.embed(texts)
-        if vectors:
-            vectors.tidy(self._changing)
+        with Indexing() as indexing:
+            while True:
+                with self._changing:
+                    if planned_at != self._version:
+                        planned_at, change = self._version, plan()
+                        indexing.planned(change.added, change.removed)
+                    vectors = self.vectors
+                    if not vectors or not (texts := vectors.take(change.added, embedded)):
+                        self._apply(change)
+                        break
+                embedded |= vectors.embed(texts)
+            if vectors:
+                vectors.tidy(self._changing)
 
     def _apply(self, change: CatalogChange) -> None:
         added, removed, done = change

@@ -1,10 +1,12 @@
 """Which hits are relevant enough to load, for agents, `evaluate` and the command line alike."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..errors import EmbeddingError
+from ..telemetry.searches import Retrieval
 from .catalog import Allow, Lookup
 from .core import MAX_QUERY, Hit, IndexCore
 from .language import script_of
@@ -23,9 +25,33 @@ class Found:
     """True if the query is in another script than the tools, which may be why nothing matched."""
     keyword_only: bool = False
     """True if the embedding model was down."""
+    weak: Sequence[Hit] = ()
+    """The hits that were dropped, because they scored too low."""
 
 
 def find(
+    index: IndexCore,
+    query: str,
+    k: int,
+    server: str | None = None,
+    allow: Allow | None = None,
+    **options: Any,
+) -> Found:
+    """Return `relevant`, and record it as one search in the telemetry."""
+    with Retrieval(index.strategy, query, k, server) as retrieval:
+        found = relevant(index, query, k, server, allow, **options)
+        retrieval.found(found.hits, found.weak)
+        retrieval.label(
+            {
+                "toolsearch.doubtful": found.doubtful,
+                "toolsearch.keyword_only": found.keyword_only,
+                "toolsearch.other_script": found.in_other_script,
+            }
+        )
+        return found
+
+
+def relevant(
     index: IndexCore,
     query: str,
     k: int,
@@ -45,21 +71,23 @@ def find(
     if all_named and k > 0 and len(query) <= MAX_QUERY:
         k = max(k, len(catalog.names_asked(query)))
     try:
-        hits = index.search_by(strategy, catalog, query, k, server, allow, fall_back=fall_back)
+        ranked = index.ranked(strategy, catalog, query, k, server, allow, fall_back=fall_back)
     except EmbeddingError as error:
         if not fall_back or not isinstance(strategy, HybridStrategy):
             raise
         logger.warning("Searching by keyword alone. %s", error)
         strategy = strategy.keywords
-        hits = index.search_by(strategy, catalog, query, k, server, allow)
-    hits = strong(hits, strategy)
+        ranked = index.ranked(strategy, catalog, query, k, server, allow)
+    hits = strong(ranked, strategy)
+    kept = set(map(id, hits))
+    weak = [hit for hit in ranked if id(hit) not in kept]
     if hits and hits[0].exact:
-        return Found(hits, False, keyword_only=strategy is not index.strategy)
+        return Found(hits, False, keyword_only=strategy is not index.strategy, weak=weak)
     best = script_of(hits[0].tool.description[:200]) if hits else None
     is_foreign = script_of(query) not in (None, catalog.language.script, best)
     is_weak = not hits or bool(strategy.doubt and hits[0].score < strategy.doubt)
     doubtful = is_weak or (is_foreign and not strategy.may_translate)
-    return Found(hits, doubtful, is_foreign and doubtful, strategy is not index.strategy)
+    return Found(hits, doubtful, is_foreign and doubtful, strategy is not index.strategy, weak)
 
 
 def strong(hits: list[Hit], strategy: Strategy) -> list[Hit]:

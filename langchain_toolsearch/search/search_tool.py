@@ -12,7 +12,8 @@ from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolExcepti
 from pydantic import BaseModel, BeforeValidator
 
 from ..errors import QueryError
-from ..index.relevance import Found, find, server_meant
+from ..index.relevance import Found, find, relevant, server_meant
+from ..telemetry.searches import Prefetch, note_loaded
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
@@ -28,6 +29,8 @@ DEFAULT_RESULTS = 5
 
 _Earlier = Callable[[], list[Binding]]
 """Gives the tools that the earlier searches of the same turn load."""
+_Finder = Callable[..., Found]
+"""`find`, or `relevant` for a repeated search, which the telemetry must not count twice."""
 
 
 class _Arguments(BaseModel):
@@ -104,10 +107,11 @@ class SearchTurn:
 
     def prefetch(self, query: str) -> list[Binding]:
         """Return the tools to load for a user's message, or none if the matches are doubtful."""
-        self._tools.search.core.renew_expired()
-        found = self._found_for(query, self._tools.search.prefetch, None, all_named=False)
-        found = replace(found, hits=[]) if found.doubtful else found
-        return self._load(query, None, found, 0, prefetch=True)[1]
+        with Prefetch():
+            self._tools.search.core.renew_expired()
+            found = self._found_for(query, self._tools.search.prefetch, None, all_named=False)
+            found = replace(found, hits=[]) if found.doubtful else found
+            return self._load(query, None, found, 0, prefetch=True)[1]
 
     def _load(
         self, query: str, server: str | None, found: Found, position: int, **more: bool
@@ -116,7 +120,7 @@ class SearchTurn:
         bindings = [self._tools.binding_for(hit.tool) for hit in found.hits]
         kept = self._fitting(bindings, position)
         self._found.setdefault(position, []).extend(kept)
-        report = {
+        report: dict[str, Any] = {
             "query": query,
             "server": server,
             "hits": [
@@ -132,6 +136,7 @@ class SearchTurn:
             **({"keyword_only": True} if found.keyword_only else {}),
             **more,
         }
+        note_loaded(report["hits"])
         # `tools_for` may be called outside any run.
         if ensure_config().get("callbacks"):
             dispatch_custom_event(EVENT, report)
@@ -150,18 +155,22 @@ class SearchTurn:
         outages = search_notes.outages(tools, "", None, Found([], doubtful=True))
         raise ToolException("\n".join([unknown, *outages]))
 
-    def _find(self, query: str, max_results: int, server: str | None) -> Found:
+    def _find(self, query: str, max_results: int, server: str | None, by: _Finder = find) -> Found:
         if not query.strip():
             raise ToolException(prompts.EMPTY_QUERY)
         try:
-            return self._found_for(query, max(min(max_results, self._tools.max_loaded), 1), server)
+            return self._found_for(
+                query, max(min(max_results, self._tools.max_loaded), 1), server, by
+            )
         except QueryError as error:
             raise ToolException(str(error)) from error
 
-    def _found_for(self, query: str, k: int, server: str | None, all_named: bool = True) -> Found:
+    def _found_for(
+        self, query: str, k: int, server: str | None, by: _Finder = find, all_named: bool = True
+    ) -> Found:
         tools = self._tools
         options: dict[str, Any] = {"all_named": all_named, "catalog": tools.view.catalog}
-        return find(tools.search.core, query, k, server, tools.policy, fall_back=True, **options)
+        return by(tools.search.core, query, k, server, tools.policy, fall_back=True, **options)
 
     def _loaded_before(self, position: int) -> list[Binding]:
         """Repeat this turn's earlier searches, which run in other tasks, to see what they load."""
@@ -169,7 +178,8 @@ class SearchTurn:
         for earlier, call in enumerate(self._searches[:position]):
             with suppress(ToolException, ValueError):
                 asked = _Arguments.model_validate({**call.args, "tool_call_id": ""})
-                hits = self._find(asked.query, asked.max_results, self._server(asked.server)).hits
+                server = self._server(asked.server)
+                hits = self._find(asked.query, asked.max_results, server, relevant).hits
                 loaded += self._fitting([self._tools.binding_for(h.tool) for h in hits], earlier)
         return loaded
 
