@@ -16,12 +16,11 @@ from ..tools.schemas import portable
 from . import sdk
 from .config import Connection
 from .faults import Fault, Refusal, SessionExpired
+from .transport.paging import MAX_ENTRIES, Page, pages_of
 from .transport.session import Session
 
 logger = logging.getLogger(__name__)
 
-MAX_TOOLS = 20_000
-MAX_PAGES = 2_000
 MAX_NAME = 1_000
 _LONGEST_TTL = 2**53
 
@@ -38,12 +37,6 @@ class ListedTool(BaseModel):
     annotations: dict[str, Any] | None = None
     execution: dict[str, Any] | None = None
     meta: dict[str, Any] | None = Field(None, alias="_meta")
-
-
-class _ToolsPage(BaseModel):
-    tools: list[Any]
-    cursor: str | None = Field(None, alias="nextCursor")
-    ttl: Any = Field(None, alias="ttlMs")
 
 
 class Listing(NamedTuple):
@@ -68,7 +61,7 @@ async def list_tools(
     """List a server's tools. `has_worked` is true if this session has listed some before."""
     try:
         async with asyncio.timeout(timeout):
-            pages = await _read_pages(session)
+            pages = [page async for page in pages_of(session.list_page, "tools", "tool")]
     except TimeoutError:
         raise Fault(f"listing its tools timed out after {timeout:g} s") from None
     except (Refusal, ValidationError, Fault) as error:
@@ -85,40 +78,11 @@ async def list_tools(
     return await asyncio.to_thread(_checked, pages, connection, session)
 
 
-async def _read_pages(session: Session) -> list[_ToolsPage]:
-    pages: list[_ToolsPage] = []
-    entries: list[Any] = []
-    followed: set[str] = set()
-    cursor: str | None = None
-    for _ in range(MAX_PAGES):
-        # Cursors are opaque, so "" may lead to a page. Other servers mean "no more" by it, and
-        # answer it with an error, with nothing, or with the first page again.
-        try:
-            page = _ToolsPage.model_validate(await session.list_page(cursor))
-        except Refusal:
-            if cursor == "":
-                return pages
-            raise
-        empty_end = not page.tools and not page.cursor
-        if cursor == "" and (empty_end or (page.tools and page.tools[0] in entries)):
-            return pages
-        pages.append(page)
-        entries += page.tools
-        if len(entries) > MAX_TOOLS:
-            raise Fault(f"it lists more than the limit of {MAX_TOOLS:,} tools")
-        if (cursor := page.cursor) is None:
-            return pages
-        if cursor and cursor in followed:
-            raise Fault("its tool list never ends: a page cursor repeats")
-        followed.add(cursor)
-    raise Fault(f"its tool list has more than the limit of {MAX_PAGES:,} pages")
-
-
-def _checked(pages: list[_ToolsPage], connection: Connection, session: Session) -> Listing:
+def _checked(pages: list[Page], connection: Connection, session: Session) -> Listing:
     ttls = [min(page.ttl, _LONGEST_TTL) for page in pages if type(page.ttl) in (int, float)]
     listing = Listing({}, {}, max(min(ttls, default=math.inf), 0) / 1000)
     included, excluded = connection.get("include_tools"), connection.get("exclude_tools") or ()
-    for entry in (entry for page in pages for entry in page.tools):
+    for entry in (entry for page in pages for entry in page.entries):
         name = entry.get("name") if isinstance(entry, dict) else None
         if name in excluded or (included is not None and name not in included):
             continue
@@ -166,7 +130,7 @@ def _check_schema(schema: dict[str, Any]) -> None:
     if key not in _sound_schemas:
         # The index converts it twice too, and the first pass may add levels and characters.
         portable(with_valid_keys(portable(schema))[0])
-        if len(_sound_schemas) > MAX_TOOLS:
+        if len(_sound_schemas) > MAX_ENTRIES:
             _sound_schemas.clear()
         _sound_schemas.add(key)
 

@@ -91,6 +91,7 @@ class ClientV1:
     def __init__(self, session: Any, greeting: Any) -> None:
         self._session = session
         self.has_tools = greeting.capabilities.tools is not None
+        self.has_resources = greeting.capabilities.resources is not None
         self.instructions: str | None = greeting.instructions
 
     @classmethod
@@ -104,6 +105,14 @@ class ClientV1:
     async def list_page(self, cursor: str | None) -> None:
         page = None if cursor is None else types.PaginatedRequestParams(cursor=cursor)
         request = types.ClientRequest(types.ListToolsRequest(params=page))
+        await self._session.send_request(request, types.Result)
+
+    async def ask(self, method: str, parameters: dict[str, Any], *answers: Any) -> None:
+        """Send a request about resources or prompts. `Wire` keeps its result."""
+        if answers:
+            raise ValueError("Answers to a paused call need mcp 2.")
+        # The SDK's own request types would rewrite a URI, or reject it.
+        request = types.Request[dict[str, Any], str](method=method, params=parameters)
         await self._session.send_request(request, types.Result)
 
     async def call(self, name: str, arguments: dict[str, Any], progress: Any, *answers: Any) -> Any:

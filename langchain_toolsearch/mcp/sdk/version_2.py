@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
+from functools import partial
 from importlib import import_module
 from typing import Any, Self
 
@@ -82,6 +83,8 @@ class ClientV2:
         self.is_modern: bool = client.session.discover_result is not None
         self._tools = client.server_capabilities.tools
         self.has_tools = self._tools is not None
+        self._resources = client.server_capabilities.resources
+        self.has_resources = self._resources is not None
         self.instructions: str | None = client.instructions
         # The SDK's check would list the tools, and may reject the result after the tool ran.
         client.session.validate_tool_result = _accept
@@ -106,21 +109,22 @@ class ClientV2:
         with suppress(ValidationError):
             await self._client.session.list_tools(params=page)
 
-    async def call(
-        self,
-        name: str,
-        arguments: dict[str, Any],
-        progress: Any,
-        responses: Mapping[str, Any] | None = None,
-        state: str | None = None,
-    ) -> Any:
-        answers = responses and {key: types.ElicitResult(**each) for key, each in responses.items()}
+    async def ask(self, method: str, parameters: dict[str, Any], *answers: Any) -> None:
+        """Send a request about resources or prompts. `Wire` keeps its result."""
+        # A result from the SDK's cache would not pass through `Wire`.
+        send = {
+            "resources/list": partial(self._client.list_resources, cache_mode="bypass"),
+            "resources/templates/list": partial(
+                self._client.list_resource_templates, cache_mode="bypass"
+            ),
+            "resources/read": partial(self._client.read_resource, cache_mode="bypass"),
+            "prompts/get": self._client.get_prompt,
+        }[method]
+        await send(**parameters, **_resuming(*answers))
+
+    async def call(self, name: str, arguments: dict[str, Any], progress: Any, *answers: Any) -> Any:
         return await self._client.call_tool(
-            name,
-            arguments,
-            progress_callback=progress,
-            input_responses=answers,
-            request_state=state,
+            name, arguments, progress_callback=progress, **_resuming(*answers)
         )
 
     async def cancelled(self, id_: int | str) -> None:
@@ -133,6 +137,16 @@ class ClientV2:
     def notices(self) -> Any:
         """Return a context manager that subscribes to changes of the tool list."""
         return self._client.listen(tools_list_changed=True)
+
+
+def _resuming(
+    responses: Mapping[str, Any] | None = None, state: str | None = None
+) -> dict[str, Any]:
+    """Return the options with which a request goes on after the person has answered."""
+    if responses is None:
+        return {}
+    answers = {key: types.ElicitResult(**each) for key, each in responses.items()}
+    return {"input_responses": answers or None, "request_state": state}
 
 
 async def _accept(*_: Any) -> None:

@@ -25,6 +25,7 @@ _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol
 # The first event of the older SSE transport, which some servers open for a POST too.
 _SSE_ENDPOINT = re.compile(rb"event: ?endpoint\s*")
 _USE_SSE = 'Set its transport to "sse"'
+_LOOK_UPS = ("tools/call", "resources/", "prompts/")
 _SETTLING = 0.1
 _MAX_RESENDS = 5
 
@@ -57,6 +58,8 @@ class HttpGuard:
         self._pace = ReconnectPace()
         self._has_listened = False
         self._resumable: dict[str, Id] = {}
+        self.has_session_id = False
+        """True once the server has issued an `Mcp-Session-Id`."""
 
     def client(self, **_: Any) -> Any:
         """Build the HTTP client for the SDK's transport, with its `send` method guarded."""
@@ -103,10 +106,12 @@ class HttpGuard:
         try:
             response = await self._within_rate_limit(id_, attempt)
             if response.status_code < 400:
+                self.has_session_id |= "mcp-session-id" in response.headers
                 return self._watched(request, response, id_)
             refusal, error, answered_id = await read_error(response)
-            # A 404 that answers the call itself may be about something that the tool looked for.
-            is_about_call = message.get("method") == "tools/call" and str(answered_id) == str(id_)
+            # A 404 that answers the request itself may be about something that it looked for.
+            is_look_up = message.get("method", "").startswith(_LOOK_UPS)
+            is_about_call = is_look_up and str(answered_id) == str(id_)
             has_session = "mcp-session-id" in request.headers or self._is_sse
             raise await self._judged(refusal, has_session and not is_about_call)
         except Fault as fault:

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,13 +16,14 @@ from ...text import printable
 from .. import sdk
 from ..auth.redaction import Secrets
 from ..config import Connection
-from ..elicitation.attribution import ServerCall
+from ..elicitation.attribution import Caller, ServerCall
 from ..elicitation.interrupts import InputRequired
 from ..faults import Fault, Refusal, SessionExpired, innermost
 from . import stdio
 from .elicitation_handler import ElicitationHandler
 from .http import HttpGuard
 from .reconnect import ReconnectPace
+from .resource_lists import UnknownMethod
 from .timeouts import TIMEOUTS_BEFORE_RESTART, Deadline
 from .wire import EXCHANGE, Exchange, Wire
 
@@ -35,6 +36,7 @@ _HANDOVER = 2.0
 _SHORTEST_WAIT = 0.05
 _STDERR_GRACE = 0.05
 _SUBSCRIBE_TIMEOUT = 5.0
+_METHOD_NOT_FOUND = -32601
 
 _T = TypeVar("_T")
 
@@ -54,7 +56,7 @@ class Session:
         *,
         probe: bool = True,
     ) -> None:
-        self._name, self._connection, self.secrets = name, connection, secrets
+        self.name, self._connection, self.secrets = name, connection, secrets
         self._on_list_changed = on_list_changed
         self._is_one_stream = connection["transport"] in ("stdio", "sse", "websocket")
         self._options = connection.get("session_kwargs") or {}
@@ -63,6 +65,7 @@ class Session:
         self._elicitations = ElicitationHandler(
             name, self.wire, ask_person, is_one_stream=self._is_one_stream
         )
+        self._web: HttpGuard | None = None
         self._last_stderr = ""
         self._requests: dict[asyncio.Task[Any], Exchange] = {}
         self._background: set[asyncio.Task[Any]] = set()
@@ -89,6 +92,16 @@ class Session:
         return self.ready.result().is_modern
 
     @property
+    def is_stateful(self) -> bool:
+        """True if the server can tie state to this session, by its id or by its one stream."""
+        return self._is_one_stream or bool(self._web and self._web.has_session_id)
+
+    @property
+    def has_resources(self) -> bool:
+        """True if the server declares that capability. It may still hold no resource."""
+        return self.ready.result().has_resources
+
+    @property
     def mirrors_arguments(self) -> bool:
         """True if the arguments that a schema marks with `x-mcp-header` go in HTTP headers too."""
         return self.is_modern and not self._is_one_stream
@@ -107,6 +120,27 @@ class Session:
         await self._request(lambda client: client.list_page(cursor), exchange)
         return exchange.result
 
+    async def ask(
+        self,
+        method: str,
+        parameters: dict[str, Any],
+        timeout: float = math.inf,
+        caller: Caller | None = None,
+    ) -> Any:
+        """Send a request about resources or prompts, and return the server's own JSON.
+
+        `caller` gets the request's elicitations. Raises `Fault`, `Refusal` or `TimeoutError`.
+        """
+        async with self._calling(caller, timeout) if caller else nullcontext():
+            exchange = Exchange(Deadline(timeout), caller=caller)
+            # The SDK rejects a whole result for one flaw, so we read the JSON that `Wire` kept.
+            try:
+                await self._request(lambda client: client.ask(method, parameters), exchange)
+            except ValidationError:
+                if exchange.result is None:
+                    raise
+            return exchange.result
+
     async def call(
         self, call: ServerCall, schema: dict[str, Any], progress: Any, timeout: float
     ) -> Any:
@@ -115,12 +149,11 @@ class Session:
         Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result.
         """
         self.was_called = True
-        in_turn = self.wire.takes_requests and self._is_one_stream and not self.is_modern
 
         def send(client: sdk.MCPClient) -> Awaitable[Any]:
             return client.call(call.tool, call.arguments, progress, *call.answers or ())
 
-        async with self.wire.callers.calling(call.caller, timeout, in_turn=in_turn):
+        async with self._calling(call.caller, timeout):
             exchange, sent_at = Exchange(Deadline(timeout), caller=call.caller), time.monotonic()
             if self.mirrors_arguments:
                 exchange.headers = sdk.argument_headers(schema, call.arguments)
@@ -165,6 +198,10 @@ class Session:
         _, running = await asyncio.wait([self._task], timeout=_CLOSE_TIMEOUT)
         for task in running:
             task.cancel()
+
+    def _calling(self, caller: Caller, timeout: float) -> AbstractAsyncContextManager[None]:
+        in_turn = self.wire.takes_requests and self._is_one_stream and not self.is_modern
+        return self.wire.callers.calling(caller, timeout, in_turn=in_turn)
 
     def _end_if_silent(self, sent_at: float) -> None:
         """Count a timeout, and end a subprocess that has stopped answering, so it is restarted."""
@@ -282,8 +319,8 @@ class Session:
             async with stdio.running(self._connection, self.wire, self._on_stderr, self.end):
                 yield
             return
-        web = HttpGuard(self._connection, self.wire, self.retire, self._on_list_changed)
-        async with sdk.remote(self._connection, web.client) as (incoming, outgoing):
+        self._web = HttpGuard(self._connection, self.wire, self.retire, self._on_list_changed)
+        async with sdk.remote(self._connection, self._web.client) as (incoming, outgoing):
             self.wire.transmit = outgoing.send
 
             async def receive() -> None:
@@ -322,8 +359,9 @@ class Session:
 
     def _on_stderr(self, line: str) -> None:
         self._last_stderr = printable(self.secrets.hide(line))
-        stderr_logger.info("%s: %s", self._name, self._last_stderr)
+        stderr_logger.info("%s: %s", self.name, self._last_stderr)
 
 
 def _refusal(error: Any) -> Refusal:
-    return Refusal(error.error.code, error.error.message, error.error.data)
+    kind = UnknownMethod if error.error.code == _METHOD_NOT_FOUND else Refusal
+    return kind(error.error.code, error.error.message, error.error.data)
