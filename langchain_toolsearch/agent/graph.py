@@ -1,6 +1,6 @@
 """`create_search_agent`: the model node and the tool node, ready made."""
 
-from typing import Any
+from typing import Any, Never
 
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END, START, StateGraph
@@ -15,7 +15,7 @@ from .internals.running_node import AGENT_NAME
 from .model_node import Model, Prompt, SearchModelNode
 from .state import SearchState, read_loaded
 from .tool_node import ToolSearchNode, turn_in
-from .tool_search import Searchable, as_search
+from .tool_search import Searchable, as_search, refuse_options
 
 
 def create_search_agent(
@@ -28,6 +28,7 @@ def create_search_agent(
     context_schema: type[Any] | None = None,
     store: BaseStore | None = None,
     name: str | None = None,
+    **unknown: Never,
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """Build an agent that searches for its tools.
 
@@ -41,6 +42,7 @@ def create_search_agent(
         store: Becomes `runtime.store`.
         name: Names the graph and its replies, as a supervisor needs.
     """
+    refuse_options("create_search_agent", unknown)
     tool_search = as_search(search)
     model_node = SearchModelNode(model, tool_search, system_prompt=system_prompt, author=name)
 

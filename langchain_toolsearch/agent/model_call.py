@@ -5,12 +5,14 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 
-from ..search.calls import with_distinct_ids, with_unreadable_calls
-from ..search.offer import NOTE
+from ..search.calls import latest_results, with_distinct_ids, with_unreadable_calls
+from ..search.offer import NOTE, WRONG_NODE
 from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
 from ..search.thread import ThreadTools
+from ..tools.valid_names import SEARCH_TOOL
 from .call_results import note_request
+from .internals.tool_nodes import found_no_tool
 from .loading.mode import Rendering
 from .nesting import loaded_by_this_agent
 
@@ -28,12 +30,24 @@ def tools_to_offer(
 
     Prefetch reads `sent`, the request's messages, where they differ from `history`.
     """
+    _require_our_tool_node(history)
     note_request(history)
     loaded = loaded_by_this_agent(search, state, history)
     tools = ThreadTools(search, loaded, runtime, others, shared)
     query = query_in(sent or history) if search.prefetch else ""
     update = prefetched(tools, query) if query else None
     return (tools.after(update) if update else tools).as_offered()
+
+
+def _require_our_tool_node(history: Sequence[Any]) -> None:
+    """A plain `ToolNode` reports its failure to run a search only to the model."""
+    for result in latest_results(history).values():
+        is_failed_search = result.name == SEARCH_TOOL and result.status == "error"
+        if is_failed_search and (found_no_tool(result, SEARCH_TOOL) or WRONG_NODE in result.text):
+            raise RuntimeError(
+                f"A plain ToolNode got the model's call of {SEARCH_TOOL}, and cannot run it. "
+                f"{WRONG_NODE} Then send this thread a new message."
+            )
 
 
 def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:

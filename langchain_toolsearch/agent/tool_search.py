@@ -1,5 +1,6 @@
 """`ToolSearch`, which the nodes, the ready-made agent and the middleware all take."""
 
+import inspect
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool
 
-from ..index.documents import ToolLike
+from ..index.documents import Tools
 from ..index.tool_index import ToolIndex
 from ..search.loaded_state import KEY, SENT_AS_IS, field_of
+from ..search.option_names import refuse_unknown
 from ..search.options import Options
 from ..waiting import in_thread
 from .clients import BIND, NAMED
@@ -66,8 +68,13 @@ class ToolSearch(Options):
         return OfferGuard(self)
 
 
-Searchable = ToolSearch | ToolIndex | Iterable[ToolLike]
+Searchable = ToolSearch | ToolIndex | Tools
 
 
 def as_search(search: Searchable) -> ToolSearch:
     return search if isinstance(search, ToolSearch) else ToolSearch(search)
+
+
+def refuse_options(owner: str, given: Iterable[str]) -> None:
+    """Raise for options that belong to `ToolSearch` or to another library, and not to `owner`."""
+    refuse_unknown(owner, given, inspect.signature(ToolSearch).parameters)

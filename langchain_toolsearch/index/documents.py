@@ -1,5 +1,6 @@
 """`Document`: the texts of a tool that are indexed."""
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from ..tools.origins import Origin, instructions, origin, title, unmarked
 from ..tools.schemas import SchemaLimitError, portable
 
 ToolLike = BaseTool | Callable[..., Any]
+Tools = Iterable[ToolLike] | Mapping[Any, ToolLike]
+"""A list of tools, or a registry: a dict whose values are tools, and whose keys are ignored."""
 
 HINTS_KEY = "search_hints"
 MAX_DESCRIPTION = 100_000
@@ -80,6 +83,8 @@ class Document:
 def as_tool(tool: ToolLike) -> BaseTool:
     if isinstance(tool, BaseTool):
         return tool
+    if isinstance(tool, str):
+        raise TypeError(f"Pass the tool itself, as a BaseTool or a function, not {tool[:80]!r}.")
     if not callable(tool):
         raise TypeError(f"A tool is a BaseTool or a function, not a {type(tool).__name__}.")
     return make_tool(tool, description=None if tool.__doc__ else spaced(tool.__name__))
@@ -106,12 +111,10 @@ def may_be_same_tool(indexed: BaseTool, other: BaseTool) -> bool:
     return origin(indexed).name == origin(other).name and is_alike
 
 
-def distinct_tools(
-    tools: Iterable[ToolLike], name_of: Callable[[BaseTool], str]
-) -> dict[str, BaseTool]:
+def distinct_tools(tools: Tools, name_of: Callable[[BaseTool], str]) -> dict[str, BaseTool]:
     """Return the tools by name. A tool may be given twice, but two may not share a name."""
     distinct: dict[str, BaseTool] = {}
-    for tool in map(as_tool, [tools] if isinstance(tools, BaseTool) or callable(tools) else tools):
+    for tool in map(as_tool, _listed(tools)):
         first = distinct.setdefault(name_of(tool), tool)
         if not same_tool(first, tool):
             raise ValueError(
@@ -143,6 +146,33 @@ def document_of(tool: BaseTool, *hints: Sequence[str]) -> Document:
         title=title(tool),
         instructions=instructions(tool),
     )
+
+
+def _listed(tools: Any) -> Iterable[Any]:
+    """Return the tools in what a caller passed, or raise an error that says what to pass."""
+    if isinstance(tools, Mapping):
+        if all(isinstance(each, BaseTool) or callable(each) for each in tools.values()):
+            return tools.values()
+        raise TypeError(
+            "Each value in a dict of tools must be a BaseTool or a function. For a server's tools, "
+            "call index.set_server(name, tools). For connections, use MCPServers(connections, "
+            "index=index)."
+        )
+    if inspect.isfunction(tools) and [*inspect.signature(tools).parameters] == ["state", "runtime"]:
+        raise TypeError(
+            "A function of (state, runtime) cannot supply the tools. Pass all of them, and choose "
+            "each user's with ToolSearch(tools, allow=...)."
+        )
+    if isinstance(tools, BaseTool | str) or callable(tools):
+        return [tools]
+    if inspect.isawaitable(tools):
+        raise TypeError("The tools have not been awaited. Write `await` before the call.")
+    if not isinstance(tools, Iterable):
+        raise TypeError(
+            f"Pass a list of tools, not a {type(tools).__name__}. A toolkit or an MCP client gives "
+            "one with get_tools(). MCPServers(connections, index=index) fills an index by itself."
+        )
+    return tools
 
 
 def _schema_of(tool: BaseTool) -> dict[str, Any]:

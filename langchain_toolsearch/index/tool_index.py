@@ -13,7 +13,7 @@ from ..tools.origins import Origin, origin
 from ..tools.resolver import NameResolver
 from .catalog import Allow
 from .core import MAX_QUERY, Hit, IndexCore
-from .documents import ToolLike, distinct_tools
+from .documents import Tools, distinct_tools
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
 
@@ -22,7 +22,7 @@ class ToolIndex:
     """A searchable catalog of tools. It is safe to share between threads.
 
     Args:
-        tools: `BaseTool`s or functions.
+        tools: `BaseTool`s or functions, in a list or as the values of a dict.
         strategy: "hybrid", "vector", "keyword", "regex" or a `Strategy`.
         embeddings: Any LangChain `Embeddings`. The default is all-MiniLM-L6-v2, run locally.
         path: A folder that keeps the vectors, so that the next start embeds nothing.
@@ -35,7 +35,7 @@ class ToolIndex:
 
     def __init__(
         self,
-        tools: Iterable[ToolLike] = (),
+        tools: Tools = (),
         *,
         strategy: StrategyName | Strategy = "hybrid",
         embeddings: Embeddings | None = None,
@@ -66,7 +66,7 @@ class ToolIndex:
             raise ValueError(f"Several tools are {name!r}. Give the name of one: {names}.")
         return documents[0].tool if documents else None
 
-    def add(self, tools: Iterable[ToolLike]) -> None:
+    def add(self, tools: Tools) -> None:
         """Add tools. A tool replaces any indexed tool of the same name."""
         self.update(add=tools)
 
@@ -74,14 +74,14 @@ class ToolIndex:
         """Remove the tools with these names. Unknown names are ignored."""
         self.update(remove=names)
 
-    def update(self, *, add: Iterable[ToolLike] = (), remove: Iterable[str] | str = ()) -> None:
+    def update(self, *, add: Tools = (), remove: Iterable[str] | str = ()) -> None:
         """Remove and add tools atomically: a search sees the whole change or none of it."""
         names = [remove] if isinstance(remove, str) else list(remove)
         if not all(isinstance(name, str) for name in names):
             raise TypeError("Tools are removed by name. Pass tool.name, not the tool.")
         self._core.update(distinct_tools(add, lambda tool: tool.name).values(), names)
 
-    def set_server(self, name: str, tools: Iterable[ToolLike]) -> None:
+    def set_server(self, name: str, tools: Tools) -> None:
         """Replace one server's tools. Each gets a name that no other tool has had.
 
         Args:

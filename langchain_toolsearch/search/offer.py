@@ -1,6 +1,7 @@
 """The tools that a request offers the model, and their definitions as text."""
 
 import json
+import logging
 import re
 import weakref
 from collections.abc import Callable, Sequence
@@ -14,8 +15,12 @@ from ..tools.tokens import compact, definition
 from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
 from . import prompts
 
+logger = logging.getLogger(__name__)
+
 NOTE = "toolsearch_request"
 """A reply has this key in its `response_metadata` if we put definitions into its history."""
+
+WRONG_NODE = "Use ToolSearchNode in place of ToolNode."
 
 _NAME = re.compile(r'^\{"name":"(.*?)",.*', re.MULTILINE)
 _frozen: dict[tuple[int, str, str], str] = {}
@@ -67,10 +72,10 @@ def placeholder(name: str, description: str, schema: dict[str, Any]) -> Structur
     """Return a tool that can only be bound. The node or the middleware answers its calls."""
 
     def refuse(**_: Any) -> None:
-        raise RuntimeError(
-            f"{name} runs only in ToolSearchNode or behind ToolIndexMiddleware. "
-            "Use ToolSearchNode in place of ToolNode."
-        )
+        problem = f"{name} runs only in ToolSearchNode or behind ToolIndexMiddleware. {WRONG_NODE}"
+        # A `ToolNode` may replace the exception with a text of its own.
+        logger.error(problem)
+        raise RuntimeError(problem)
 
     return StructuredTool(name=name, description=description, args_schema=schema, func=refuse)
 

@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Never, TypeVar
 
 from langchain_core.tools import BaseTool
 
 from ..index.catalog import Lookup
-from ..index.documents import Document, ToolLike, as_tool, same_tool
+from ..index.documents import Document, ToolLike, Tools, as_tool, same_tool
 from ..index.strategies.regex import RegexStrategy
 from ..index.tool_index import ToolIndex, core_of
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.results import MAX_RESULT
 from ..waiting import in_thread
+from .option_names import refuse_unknown
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Options:
 
     def __init__(
         self,
-        index: ToolIndex | Iterable[ToolLike],
+        index: ToolIndex | Tools,
         *,
         always: Iterable[ToolLike | str] = (),
         max_loaded: int = 20,
@@ -43,7 +44,9 @@ class Options:
         max_result: int | None = MAX_RESULT,
         learn: bool = False,
         description: str | None = None,
+        **unknown: Never,
     ) -> None:
+        refuse_unknown("ToolSearch", unknown)
         if loading not in ("auto", "bind", "dispatch"):
             raise ValueError(f'loading must be "auto", "bind" or "dispatch", not {loading!r}.')
         if isinstance(prefetch, bool) or prefetch < 0:

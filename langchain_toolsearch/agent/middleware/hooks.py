@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Never, NotRequired
 
 from langchain.agents import AgentState
 from langchain.agents.middleware import (
@@ -31,7 +31,7 @@ from ..clients import BIND, NAMED
 from ..internals import guards, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
-from ..tool_search import Searchable, as_search
+from ..tool_search import Searchable, as_search, refuse_options
 from .model_step import ModelStep
 from .subclasses import as_written, with_hook
 from .tool_step import TURN, Result, ToolStep, new_turn
@@ -53,7 +53,8 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
 
     state_schema = _State
 
-    def __init__(self, search: Searchable) -> None:
+    def __init__(self, search: Searchable = (), **unknown: Never) -> None:
+        refuse_options(type(self).__name__, unknown)
         self.__class__ = as_written(type(self))
         self.search = as_search(search)
         searcher = placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)
