@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import anyio
+from opentelemetry import context as tracing
 
 _T = TypeVar("_T")
 _LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller's loop", default=None)
@@ -88,8 +89,20 @@ class LoopThread:
         self._loop = made.result()
 
     def submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
-        """Start a coroutine in a copy of the caller's context. Cancelling the future cancels it."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        """Start a coroutine in a copy of the caller's context. Cancelling the future cancels it.
+
+        The caller's span and baggage are only lent. A task that the coroutine starts, such as a
+        session's, may live for days, and its later work must not join the caller's trace.
+        """
+        lent = tracing.Context(tracing.get_current())
+        token = tracing.attach(lent)
+        try:
+            future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        finally:
+            tracing.detach(token)
+        # All of those tasks share this one object, whose own `clear` refuses to change it.
+        future.add_done_callback(lambda _: dict.clear(lent))
+        return future
 
     def stop(self) -> None:
         """End the thread, once the running tasks have finished or have had a while to do so."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -18,6 +18,7 @@ from ..search.loaded_state import SENT_AS_IS, field_of, merge_loaded
 from ..search.options import Options
 from ..search.thread import ThreadTools
 from ..search.turn import Turn, Verdict
+from ..telemetry.calls import ToolExecution
 from ..tools.providers import for_author
 from ..tools.valid_names import make_valid
 from . import migrations
@@ -34,6 +35,13 @@ from .tool_search import Searchable, as_search
 _Outcome = dict[str, Any]
 """What one call gave: its messages and commands as `parts`, what it `loaded`, and its `edit`."""
 
+_NOT_A_TOOL = (
+    "ToolSearchNode is a node of a graph, and cannot be given as `tools` or as one of them: "
+    "create_react_agent and create_agent bind their tools once, so the model would never see "
+    "what it finds. Use create_search_agent(model, search), or "
+    "create_agent(model, middleware=[ToolIndexMiddleware(search)])."
+)
+
 
 class ToolSearchNode(Runnable[Any, Any]):
     """Answers `search_tools`, and runs the model's other calls as `ToolNode` would.
@@ -49,6 +57,7 @@ class ToolSearchNode(Runnable[Any, Any]):
         self.search = as_search(search)
         self._options = options
         self._key: str = options.get("messages_key", "messages")
+        self.__name__ = type(self).__name__
         note_tool_node(self.search, self)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -69,6 +78,21 @@ class ToolSearchNode(Runnable[Any, Any]):
                 await areview(turn, turn.pending, finished)
             step = await off_the_loop(lambda: _NodeRun(turn, finished, input, self._options))
             return step.update(await step.arun(ensure_config(config)))
+
+    def __iter__(self) -> NoReturn:
+        """Explain the mistake to a caller who passes the node as `tools`."""
+        raise TypeError(_NOT_A_TOOL)
+
+    def get_input_jsonschema(self, config: RunnableConfig | None = None) -> NoReturn:
+        """Explain the mistake to a caller who lists the node among `tools`.
+
+        LangChain asks for this when it makes a tool of a runnable that is callable and has a
+        `__name__`. It rejects any other runnable with a message that names no fix.
+        """
+        raise TypeError(_NOT_A_TOOL)
+
+    def __call__(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("ToolSearchNode is not a function. Add it to a graph, or call its invoke.")
 
 
 def turn_in(state: Any, search: Options, key: str = "messages") -> Turn:
@@ -96,7 +120,9 @@ class _NodeRun:
     ) -> None:
         self._turn, self._state, self._loaded = turn, state, read_loaded(state)
         self._key: str = options.get("messages_key", "messages")
-        self._finished = {key: returned(writes) for key, writes in finished.items()}
+        self._finished: dict[str, _Outcome] = {
+            key: returned(writes) for key, writes in finished.items()
+        }
         for call in turn.pending:
             if edit := self._finished.get(call.key, {}).get("edit"):
                 turn.edit(call, edit)
@@ -132,30 +158,36 @@ class _NodeRun:
         return [Command(update=update), *commands] if commands else update
 
     def _run(self, verdict: Verdict, config: RunnableConfig) -> _Outcome:
-        call = one_call(verdict.call.to_run(), self._state)
-        return self._known(verdict) or self._outcome(verdict, self._node.invoke(call, config))
+        if finished := self._finished.get(verdict.call.key):
+            return finished
+        with self._turn.traced(verdict) as span:
+            if verdict.reply:
+                return self._refused(verdict.call, span.saw(verdict.reply))
+            call = one_call(verdict.call.to_run(), self._state)
+            return self._outcome(verdict, self._node.invoke(call, config), span)
 
     async def _arun(self, verdict: Verdict, config: RunnableConfig) -> _Outcome:
-        call = one_call(verdict.call.to_run(), self._state)
-        return self._known(verdict) or self._outcome(
-            verdict, await self._node.ainvoke(call, config)
-        )
+        if finished := self._finished.get(verdict.call.key):
+            return finished
+        with self._turn.traced(verdict) as span:
+            if verdict.reply:
+                return self._refused(verdict.call, span.saw(verdict.reply))
+            call = one_call(verdict.call.to_run(), self._state)
+            return self._outcome(verdict, await self._node.ainvoke(call, config), span)
 
-    def _known(self, verdict: Verdict) -> _Outcome | None:
-        """Return the outcome of a call that has run already, or that may not run."""
-        if verdict.call.key in self._finished or not verdict.reply:
-            return self._finished.get(verdict.call.key)
-        reply = self._stored(verdict.call, as_interrupted(verdict.reply))
-        return {"parts": [reply], "loaded": None}
+    def _refused(self, call: Call, reply: ToolMessage) -> _Outcome:
+        return {"parts": [self._stored(call, as_interrupted(reply))], "loaded": None}
 
-    def _outcome(self, verdict: Verdict, output: Any) -> _Outcome:
+    def _outcome(self, verdict: Verdict, output: Any, span: ToolExecution) -> _Outcome:
         call, turn = verdict.call, self._turn
+
+        def stored(result: ToolMessage) -> ToolMessage:
+            return self._stored(call, turn.finish(verdict, span.saw(result)))
+
         parts: list[Any] = []
         for each in output if isinstance(output, list) else [output]:
             parts += each[self._key] if isinstance(each, dict) else [each]
-        parts = with_result(
-            parts, call, lambda result: self._stored(call, turn.finish(verdict, result)), self._key
-        )
+        parts = with_result(parts, call, stored, self._key)
         loaded = turn.loaded_update(call) if call.is_search else None
         edit = call.as_tool_call() if call.key in [each.key for each in turn.edits] else None
         return {"parts": parts, "loaded": loaded, "edit": edit}

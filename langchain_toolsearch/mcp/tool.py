@@ -10,6 +10,7 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from ..index.documents import HINTS_KEY
+from ..telemetry.calls import ToolExecution
 from ..text import spaced
 from ..tools.arguments import as_meant, with_own_keys, with_valid_keys
 from ..tools.origins import origin_metadata
@@ -50,12 +51,20 @@ def make_tool(
     schema, own_keys = with_valid_keys(portable(listed.input_schema))
 
     async def send_once(call: ServerCall) -> Any:
+        if execution := ToolExecution.current():
+            # A request that does go out replaces this.
+            execution.cause = lambda: "not_sent"
         try:
             return await send(call)
         except ConnectionError as error:
             return not_sent(call, server, str(error))
 
     async def run(given: _ToolInput, runtime: Any, *, is_sync: bool) -> Any:
+        sent, name, call_id = given
+        with ToolExecution.unless_open(name, call_id, sent, server):
+            return await result_of(given, runtime, is_sync=is_sync)
+
+    async def result_of(given: _ToolInput, runtime: Any, *, is_sync: bool) -> Any:
         sent, name, call_id = given
         arguments = with_own_keys(as_meant(sent, schema), own_keys)
         if problem := non_finite_number(arguments):

@@ -13,9 +13,10 @@ from typing import Any, NotRequired, TypedDict
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
+from ..telemetry.calls import ToolExecution
 from ..tools.origins import Origin, origin
 from ..tools.results import readable
-from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL, make_valid
+from ..tools.valid_names import CALL_TOOL, RESERVED, SEARCH_TOOL, make_valid
 from . import prompts
 from .calls import UNREADABLE, Call, latest_results
 from .instructions import untold, with_instructions
@@ -67,6 +68,8 @@ class Verdict:
     tool: BaseTool | None = None
     instructions: Sequence[str] = ()
     """The instructions of the tool's server, if this call's result must carry them."""
+    cause: str = "rejected"
+    """The kind of refusal that `reply` is, as the telemetry's `error.type`."""
 
 
 class Turn:
@@ -169,9 +172,10 @@ class Turn:
         if call.is_search:
             return Verdict(call, tool=self._searches.tool())
         if call.refusal and (not may_pass_on or self._is_ours(call)):
-            return Verdict(call, call.answer(call.refusal))
+            return Verdict(call, call.answer(call.refusal), cause=self._kind_of_refusal(call))
         if objection := self.objection(call):
-            return Verdict(call, call.answer(prompts.say(objection, call.name)))
+            cause = "not_approved" if objection == prompts.NOT_APPROVED else "not_loaded"
+            return Verdict(call, call.answer(prompts.say(objection, call.name)), cause=cause)
         tool = call.binding.tool if call.binding else self.own.get(call.name)
         return Verdict(call, None, tool, self._instructions(call))
 
@@ -202,6 +206,21 @@ class Turn:
         # Only beside other calls can a call finish in a step that a state update then restarts.
         id_ = self.result_ids.get(call.key) if len(self.calls) > 1 else None
         return result.model_copy(update={"id": id_}) if id_ else result
+
+    def traced(self, verdict: Verdict) -> ToolExecution:
+        """Return the span in which to carry out a verdict. Show it the result with `saw`."""
+        call, tools = verdict.call, self.tools
+        binding = call.binding or tools.bindings.get(call.name)
+        tool = binding.source if binding else verdict.tool
+        names = (*self.record["others"], *RESERVED)
+        is_known = bool(tool) or tools.knows(call.name) or call.name in names
+        server = origin(tool).server if tool else None
+        execution = ToolExecution(call.name, call.id, call.args, server, is_known=is_known)
+        if verdict.reply:
+            execution.cause = lambda: verdict.cause if is_known else "unknown_tool"
+            if verdict.reply.status != "error":
+                execution.stopped_by("reviewer")
+        return execution
 
     @cached_property
     def result_ids(self) -> dict[str, str]:
@@ -235,6 +254,15 @@ class Turn:
         if attached.refusal and not call.refusal and (right := self._right_name(call.name)):
             return call.refused(prompts.MISSPELT, [right])
         return attached
+
+    def _kind_of_refusal(self, call: Call) -> str:
+        if UNREADABLE in call.args or call.name == CALL_TOOL:
+            return "invalid_arguments"
+        binding = self.tools.bindings.get(call.name)
+        problem = binding and binding.problem(
+            binding.as_meant(call.args), dispatched=call.dispatched
+        )
+        return "invalid_arguments" if problem else "not_loaded"
 
     def _right_name(self, wrong: str) -> str | None:
         """Find the offered tool whose name the model has respelt or given a prefix."""

@@ -50,10 +50,12 @@ class Operation:
         operation = context.get_value(_CURRENT)
         return operation if isinstance(operation, cls) else None
 
-    def start(self, name: str, labels: Attributes) -> None:
+    def start(self, name: str | None, labels: Attributes) -> None:
+        """Start the clock, and a span of this name. With no name, there is only the metric."""
         self._labels, self._started_at = _given(labels), time.perf_counter()
-        tracer = _tracer(trace.get_tracer_provider())
-        self.span = tracer.start_span(name, kind=self.kind, attributes=self._labels)
+        if name:
+            tracer = _tracer(trace.get_tracer_provider())
+            self.span = tracer.start_span(name, kind=self.kind, attributes=self._labels)
 
     def make_current(self) -> None:
         """Make the span the parent of all that starts before the `with` block ends."""
@@ -77,7 +79,16 @@ class Operation:
 
     def fail(self, error_type: str) -> None:
         self.label({"error.type": error_type})
-        self.span.set_status(trace.StatusCode.ERROR)
+        if self.span.is_recording():
+            self.span.set_status(trace.StatusCode.ERROR)
+
+    def stopped_by(self, what: str) -> None:
+        """Record that the work neither finished nor failed."""
+        self.label({"toolsearch.stopped_by": what})
+
+    def error_type(self, kind: type[BaseException]) -> str:
+        """Return the `error.type` for an exception that ends the `with` block."""
+        return kind.__qualname__
 
     def end(self) -> None:
         if self._started_at is not None:
@@ -91,9 +102,9 @@ class Operation:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind and _is_failure(kind):
-            self.fail(kind.__qualname__)
+            self.fail(self.error_type(kind))
         elif kind:
-            self.label({"toolsearch.stopped_by": kind.__qualname__})
+            self.stopped_by(kind.__qualname__)
         self.end()
         if self._token:
             context.detach(self._token)

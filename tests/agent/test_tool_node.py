@@ -2,14 +2,15 @@ from dataclasses import dataclass, field
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, create_react_agent
 from pydantic import BaseModel
 
 from langchain_toolsearch import LoadedTools, SearchState, ToolSearchNode
-from langchain_toolsearch.scripted import call
+from langchain_toolsearch.scripted import ScriptedModel, call
 
 from ..agents import Driver, by_keyword, load
 from ..samples import everyday
@@ -107,3 +108,18 @@ def test_a_users_wrapper_sees_the_real_tool(mode):
     replies = [load("run_sql"), call("run_sql"), "ok"]
     Driver("node", mode, by_keyword(everyday()), replies, wrap_tool_call=wrap).run()
     assert seen == ["search_tools", "run_sql"]
+
+
+@pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
+@pytest.mark.parametrize("build", [create_react_agent, create_agent])
+@pytest.mark.parametrize("is_in_a_list", [False, True])
+def test_the_node_given_as_an_agents_tools_fails_with_the_fix(build, is_in_a_list):
+    node = ToolSearchNode(by_keyword(everyday()))
+    with pytest.raises(TypeError, match=r"Use create_search_agent\(model, search\)"):
+        build(ScriptedModel(replies=[]), [*everyday(), node] if is_in_a_list else node)
+
+
+def test_a_graph_names_the_node_as_it_names_other_runnables():
+    node = ToolSearchNode(by_keyword(everyday()))
+    assert list(StateGraph(SearchState).add_node(node).nodes) == ["tools"]
+    assert list(StateGraph(SearchState).add_sequence([node]).nodes) == ["ToolSearchNode"]

@@ -1,6 +1,6 @@
 """The steps of `create_agent` after the model's: approval, and the run of each call."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,7 +15,8 @@ from ...search.history import stored_call, unwrapped
 from ...search.loaded_state import KEY
 from ...search.options import Options
 from ...search.thread import ThreadTools
-from ...search.turn import Turn, TurnRecord, empty_record
+from ...search.turn import Turn, TurnRecord, Verdict, empty_record
+from ...telemetry.calls import ToolExecution
 from .. import migrations
 from ..call_results import Writes, with_result
 from ..internals.guards import EDITS
@@ -27,6 +28,7 @@ TURN = "tool_index_turn"
 """The state key of the latest turn's record."""
 
 Result = ToolMessage | Command[Any]
+_Routed = ToolCallRequest | ToolMessage
 
 
 def new_turn(state: Any, record: TurnRecord, unwritten: TurnRecord | None = None) -> dict[str, Any]:
@@ -93,6 +95,11 @@ class ToolStep:
         turn, message = self.turn, self._message
         if not turn.replies and turn.approved == turn.record["approved"]:
             return None
+        for call in turn.calls:
+            if reply := turn.replies.get(call.key):
+                # The reply is stored here, so the call never reaches `run`.
+                with turn.traced(Verdict(call, reply)) as span:
+                    span.saw(reply)
         edits = {call.id: call for call in turn.edits}
         calls = [edits.get(call["id"]) or self._read(call) for call in message.tool_calls]
         message = unwrapped(with_edits(message, calls, turn.edits) if edits else message, calls)
@@ -114,7 +121,7 @@ class ToolStep:
         # LangGraph drops the channels that are no keys of the state.
         return Command(update=dict(writes) | {"messages": messages})
 
-    def route(self) -> ToolCallRequest | ToolMessage:
+    def route(self) -> _Routed:
         """Return the request with the tool that it may run, or else the reply to it."""
         call, tool_call = self._call, self._tool_call
         if self.turn.edits:
@@ -125,10 +132,39 @@ class ToolStep:
         to_run: ToolCall = {**tool_call, "args": verdict.call.to_run()["args"]}
         return replace(self._request, tool_call=to_run, tool=verdict.tool)
 
+    def run(self, routed: _Routed, handler: Callable[[ToolCallRequest], Result]) -> Result:
+        """Carry out what `route` returned, inside the call's span."""
+        with self.turn.traced(self.verdict) as span:
+            if isinstance(routed, ToolMessage):
+                return span.saw(routed)
+            return self.finish(self._seen(handler(routed), span))
+
+    async def arun(
+        self, routed: _Routed, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        with self.turn.traced(self.verdict) as span:
+            if isinstance(routed, ToolMessage):
+                return span.saw(routed)
+            return self.finish(self._seen(await handler(routed), span))
+
+    def _seen(self, output: Result, span: ToolExecution) -> Result:
+        if self._found_no_tool(output):
+            span.cause = lambda: "unknown_tool"
+        else:
+            span.confirm_name()
+        seen: Result = with_result(output, self.verdict.call, span.saw)
+        return seen
+
+    def _found_no_tool(self, output: Result) -> bool:
+        """True if we passed on a name that we do not know, and no later middleware had it."""
+        call = self.verdict.call
+        return bool(
+            call.refusal and isinstance(output, ToolMessage) and found_no_tool(output, call.name)
+        )
+
     def finish(self, output: Result) -> Result:
         call = self.verdict.call
-        if call.refusal and isinstance(output, ToolMessage) and found_no_tool(output, call.name):
-            # No later middleware had a tool of that name either.
+        if call.refusal and self._found_no_tool(output):
             return as_interrupted(call.answer(call.refusal))
         result: Result = with_result(output, call, partial(self.turn.finish, self.verdict))
         if not call.is_search:

@@ -18,11 +18,15 @@ from .. import sdk
 from ..auth.redaction import Secrets
 from ..elicitation.attribution import Attribution, Caller
 from ..faults import Fault
+from ..sdk.spans import silence_sdk_spans
 from .timeouts import Deadline, Silence
+from .tracing import Request
 
 Id = int | str
 
 _ELICIT = "elicitation/create"
+# This request stays open for as long as its session, so it has no duration worth recording.
+_LISTEN = "subscriptions/listen"
 
 
 @dataclass(eq=False)
@@ -39,6 +43,7 @@ class Exchange:
     caller: Caller | None = None
     is_paused: bool = False
     """True if the result holds elicitations, for which the caller's run is to pause."""
+    telemetry: Request | None = None
 
 
 EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
@@ -52,10 +57,15 @@ class Wire(ObjectSendStream[Any]):
         secrets: The values to hide in the server's errors and notifications.
         on_list_changed: Called for each such notification, in the order of the server's messages.
         takes_requests: True if a callback can answer elicitations that come as requests.
+        peer: The attributes by which the telemetry knows the server.
     """
 
     def __init__(
-        self, secrets: Secrets, on_list_changed: Callable[[], None], takes_requests: bool
+        self,
+        secrets: Secrets,
+        on_list_changed: Callable[[], None],
+        takes_requests: bool,
+        peer: dict[str, Any] | None = None,
     ) -> None:
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
         self.transmit: Callable[[Any], Awaitable[None]]
@@ -64,7 +74,8 @@ class Wire(ObjectSendStream[Any]):
         self.has_answered = False
         self.silence = Silence()
         self.secrets, self.callers, self.takes_requests = secrets, Attribution(), takes_requests
-        self._on_list_changed = on_list_changed
+        self._on_list_changed, self._peer = on_list_changed, peer or {}
+        silence_sdk_spans()
 
     async def send(self, item: Any) -> None:
         message = sdk.inner(item)
@@ -77,6 +88,8 @@ class Wire(ObjectSendStream[Any]):
                 self.last_fault = None
             if message.method == "initialize" and not self.takes_requests:
                 message.params["capabilities"].pop("elicitation", None)
+            if message.method != _LISTEN:
+                exchange.telemetry = Request(message, self._peer, exchange.deadline)
         await self.transmit(item)
 
     async def aclose(self) -> None:
@@ -114,6 +127,8 @@ class Wire(ObjectSendStream[Any]):
             self.callers.asked(message.id)
         elif method is None and (exchange := self._answered(message.id)):
             exchange.result = getattr(message, "result", None)
+            if exchange.telemetry:
+                exchange.telemetry.answered(message, exchange.fault)
             self.has_answered |= exchange.fault is None
             self.silence.heard()
             if exchange.caller and (exchange.result or {}).get("resultType") == "input_required":

@@ -1,0 +1,2 @@
+from ..recording import drive as drive
+from ..recording import otel as otel
