@@ -1,5 +1,6 @@
 """The `langchain-toolsearch` command. Each command imports what it needs when it runs."""
 
+import gc
 import logging
 import sys
 from enum import StrEnum
@@ -126,6 +127,22 @@ def chat(
 
 
 @app.command()
+def download(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FOLDER]",
+            help="The default is $LANGCHAIN_TOOLSEARCH_MODEL, or else Hugging Face's cache.",
+        ),
+    ] = None,
+) -> int:
+    """Fetch the embedding model at its pinned revision, so that a start needs no network."""
+    from .download import download_model
+
+    return download_model(folder)
+
+
+@app.command()
 def login(
     file: Config,
     server: ServerName,
@@ -166,7 +183,11 @@ def demo(
 
 def main() -> None:
     logging.basicConfig(handlers=[NoteHandler()])
-    sys.exit(_run(sys.argv[1:] or ["--help"]))
+    # A command makes many objects and little garbage, and each collection would visit them all.
+    gc.set_threshold(200_000)
+    exit_code = _run(sys.argv[1:] or ["--help"])
+    gc.freeze()
+    sys.exit(exit_code)
 
 
 def _run(arguments: list[str]) -> int:

@@ -7,7 +7,8 @@ from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 
 from ...errors import EmbeddingError
-from .local_model import DEFAULT_MODEL
+from .local_model import LocalEmbeddings
+from .model_files import is_default
 
 Vectors = NDArray[np.float32]
 
@@ -18,7 +19,7 @@ _PROBE = "Seven grey pebbles lay quietly beside the old wall."
 class Embedder:
     def __init__(self, embeddings: Embeddings) -> None:
         self._embeddings = embeddings
-        self.is_english = getattr(embeddings, "model", None) == DEFAULT_MODEL
+        self.is_english = isinstance(embeddings, LocalEmbeddings) and is_default(embeddings.model)
         self._probe: Vectors | None = None
         names = (getattr(embeddings, key, None) for key in ("model", "model_name", "model_id"))
         self.label = " ".join(

@@ -11,12 +11,16 @@ from langchain_core.embeddings import Embeddings
 
 from ...errors import EmbeddingError
 from ...forks import never_free, new_lock, repaired_in_child
+from .model_files import (
+    DEFAULT_MODEL,
+    MODEL_VARIABLE,
+    TOKENIZER,
+    WEIGHTS,
+    cause_of,
+    fetch,
+    is_folder,
+)
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-MODEL_VARIABLE = "LANGCHAIN_TOOLSEARCH_MODEL"
-
-_WEIGHTS = "onnx/model_quantized.onnx"
-_TOKENIZER = "tokenizer.json"
 _MAX_TOKENS = 256
 _MAX_THREADS = 8
 
@@ -29,11 +33,11 @@ class LocalEmbeddings(Embeddings):
     Args:
         model: A folder or a Hugging Face repository that holds `tokenizer.json` and
             `onnx/model_quantized.onnx`. The default is `$LANGCHAIN_TOOLSEARCH_MODEL`, or else
-            `Xenova/all-MiniLM-L6-v2`.
+            `Xenova/all-MiniLM-L6-v2` at a pinned revision.
     """
 
     def __init__(self, model: str | os.PathLike[str] | None = None) -> None:
-        self.model = os.fspath(model or os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL)
+        self.model = os.path.expanduser(model or os.environ.get(MODEL_VARIABLE) or DEFAULT_MODEL)  # noqa: PTH111
 
     def embed_query(self, text: str) -> list[float]:
         return self._encoder().encode(text)
@@ -42,7 +46,7 @@ class LocalEmbeddings(Embeddings):
         # One text per run: int8 activations are scaled over the whole batch, so a batch would
         # make a tool's vector depend on its neighbours. It also saves the padding.
         encoder = self._encoder()
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+        with ThreadPoolExecutor(min(_cores(), _MAX_THREADS)) as pool:
             return list(pool.map(encoder.encode, texts))
 
     def _encoder(self) -> "_Encoder":
@@ -69,8 +73,9 @@ class _Encoder:
         self._tokenizer = loaded
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        # Threads that spin on after a run take the cores that Chroma needs next.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # A text is too short to share among threads, which would spend their time waiting for
+        # each other. `embed_documents` gives each core texts of its own instead.
+        options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
             str(weights), options, providers=["CPUExecutionProvider"]
         )
@@ -92,22 +97,22 @@ class _Encoder:
 @cache
 def _load(model: str) -> _Encoder:
     try:
-        return _Encoder(_fetch(model, _TOKENIZER), _fetch(model, _WEIGHTS))
+        return _Encoder(fetch(model, TOKENIZER), fetch(model, WEIGHTS))
     except Exception as error:
+        fix = (
+            f"That folder must hold {TOKENIZER} and {WEIGHTS}, and this user must be able to read "
+            "them. `langchain-toolsearch download FOLDER` fetches them from huggingface.co"
+            if is_folder(model)
+            else "Allow access to huggingface.co, or run `langchain-toolsearch download FOLDER` "
+            "where there is access"
+        )
         raise EmbeddingError(
-            f"The embedding model {model!r} could not be loaded ({type(error).__name__}). "
-            "Either allow access to huggingface.co; or put its files "
-            f"{_TOKENIZER} and {_WEIGHTS} in a folder and set {MODEL_VARIABLE} to it; or pass "
-            'any LangChain Embeddings as embeddings=; or use strategy="keyword", which needs '
-            "no model."
+            f"The embedding model {model!r} could not be loaded ({cause_of(error)}). {fix}. Then "
+            f"set {MODEL_VARIABLE} to the folder. You can also pass any LangChain Embeddings as "
+            'embeddings=, or use strategy="keyword", which needs no model.'
         ) from error
 
 
-def _fetch(model: str, file: str) -> Path:
-    if Path(model).is_dir():
-        return Path(model, file)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    # The cached copy comes first, so that a start needs no network.
-    cached = try_to_load_from_cache(model, file)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(model, file))
+def _cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
