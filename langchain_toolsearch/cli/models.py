@@ -2,12 +2,13 @@
 
 import os
 from importlib import import_module
-from typing import Any
-
-from langchain_core.embeddings import Embeddings
-from langchain_core.language_models import BaseChatModel
+from typing import TYPE_CHECKING, Any
 
 from ..mcp.auth.redaction import Secrets
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+    from langchain_core.language_models import BaseChatModel
 
 # These are the provider names of `init_chat_model`, which needs the optional `langchain` package.
 _PROVIDERS = {
@@ -31,12 +32,12 @@ _EMBEDDINGS = {
 }
 
 
-def load_model(specification: str) -> BaseChatModel:
+def load_model(specification: str) -> "BaseChatModel":
     model: BaseChatModel = _load("--model", specification, _PROVIDERS)
     return model
 
 
-def load_embeddings(specification: str) -> Embeddings:
+def load_embeddings(specification: str) -> "Embeddings":
     model: Embeddings = _load("--embeddings", specification, _EMBEDDINGS)
     return model
 

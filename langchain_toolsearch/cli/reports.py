@@ -6,9 +6,11 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from ..evaluation import evaluate
+from ..evaluation import Case, Evaluation, evaluate
 from ..files.cases import read_cases
+from ..files.definitions import definition_of, names_of
 from ..index.relevance import find, server_meant
+from ..index.strategies.vector import VectorStrategy
 from ..index.tool_index import ToolIndex, core_of
 from ..tools.binding import Binding
 from ..tools.origins import origin
@@ -23,7 +25,7 @@ def report_tools(file: Path, as_json: bool) -> int:
     index = ToolIndex(strategy="regex")
     with opened(file, index) as source:
         bindings = [_binding(tool, index) for tool in source.tools]
-    rows = [_names(binding) | {"tokens": binding.tokens} for binding in bindings]
+    rows = [definition_of(binding) | {"tokens": binding.tokens} for binding in bindings]
     by_original: dict[str, list[str]] = {}
     for binding in bindings:
         by_original.setdefault(origin(binding.source).name, []).append(binding.name)
@@ -56,7 +58,7 @@ def report_search(
         found = find(core, query, k, meant)
         language = core.catalog.language.name or "another script"
         hits = [
-            _names(_binding(hit.tool, index))
+            names_of(_binding(hit.tool, index))
             | {"score": round(hit.score, 3), "why": index.explain(query, hit)}
             for hit in found.hits
         ]
@@ -92,12 +94,7 @@ def report_evaluation(
 ) -> int:
     cases = read_cases(cases_file)
     with opened(file) as source:
-        # We try the cheapest index first, so that a wrong label is reported before any embedding.
-        evaluate(ToolIndex(source.tools, strategy="keyword"), cases, k=k)
-        results = {
-            name: evaluate(ToolIndex(source.tools, strategy=name, **options), cases, k=k)
-            for name in strategies
-        }
+        results = _evaluated(source.tools, cases, k, strategies, options)
     low = [name for name, result in results.items() if result.recall_at_k < min_recall]
     for name in low:
         note(f"The recall of {name}, {results[name].recall_at_k:.1%}, is under {min_recall:.1%}.")
@@ -135,10 +132,23 @@ def report_evaluation(
     return exit_code
 
 
+def _evaluated(
+    tools: list[BaseTool], cases: list[Case], k: int, strategies: list[Any], options: dict[str, Any]
+) -> dict[str, Evaluation]:
+    results: dict[str, Evaluation] = {}
+    embedded: VectorStrategy | None = None
+    # We try a cheap index first, so that a wrong label is reported before any embedding.
+    in_order: list[Any] = ["keyword", *strategies]
+    for name in dict.fromkeys(in_order):
+        index = ToolIndex(strategy=name, **options)
+        if vectors := core_of(index).vectors:
+            if embedded:
+                vectors.reuse(embedded)
+            embedded = vectors
+        index.add(tools)
+        results[name] = evaluate(index, cases, k=k)
+    return {name: results[name] for name in strategies}
+
+
 def _binding(tool: BaseTool, index: ToolIndex) -> Binding:
     return Binding(name_for_model(tool.name, lambda name: False, index.__contains__), tool)
-
-
-def _names(binding: Binding) -> dict[str, Any]:
-    server, name = origin(binding.source)
-    return {"server": server, "original_name": name, "name": binding.name}

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +65,18 @@ def parse_json(text: str, path: object) -> list[Any]:
             result[key] = value
         return result
 
-    text = _TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text))
-    decoder, values, position = json.JSONDecoder(object_pairs_hook=unique), [], 0
-    try:
+    def decoded(text: str) -> list[Any]:
+        decoder, values, position = json.JSONDecoder(object_pairs_hook=unique), [], 0
         while start := re.compile(r"\S").search(text, position):
             value, position = decoder.raw_decode(text, start.start())
             values.append(value)
+        return values
+
+    try:
+        # Looking for comments takes longer than parsing, and a large file seldom has any.
+        with suppress(json.JSONDecodeError):
+            return decoded(text)
+        return decoded(_TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text)))
     except json.JSONDecodeError as error:
         fix = " Write each backslash as \\\\." if "escape" in error.msg else ""
         raise ConfigError(
@@ -77,4 +84,3 @@ def parse_json(text: str, path: object) -> list[Any]:
         ) from None
     except RecursionError:
         raise ConfigError(f"{path} is nested too deeply to read.") from None
-    return values

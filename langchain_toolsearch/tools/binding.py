@@ -42,7 +42,9 @@ class Binding:
     def shown(self) -> BaseTool:
         """The tool that is bound. It keeps a Pydantic schema, unless a provider would reject it."""
         changes: dict[str, Any] = {}
-        if not self._has_json_schema and (self._sent[1] or has_rejected_keyword(self._own_schema)):
+        if not self._has_json_schema and (
+            self.has_stand_ins or has_rejected_keyword(self.own_schema)
+        ):
             changes["args_schema"] = self.schema
         # A provider would hide a deferred tool from the model.
         if "defer_loading" in (extras := self.tool.extras or {}):
@@ -54,6 +56,10 @@ class Binding:
         """The portable schema, with stand-ins for the keys that a provider would reject."""
         return self._sent[0]
 
+    @property
+    def has_stand_ins(self) -> bool:
+        return bool(self._sent[1])
+
     @cached_property
     def tokens(self) -> int:
         return estimate_tokens(self.shown)
@@ -61,7 +67,7 @@ class Binding:
     @cached_property
     def digest(self) -> str:
         """A digest of the tool's origin, description and schema. Stored threads hold it."""
-        facts = [self.origin, unmarked(self.source), self._own_schema]
+        facts = [self.origin, unmarked(self.source), self.own_schema]
         return digest(json.dumps(facts, sort_keys=True, default=str), 16)
 
     @cached_property
@@ -93,18 +99,18 @@ class Binding:
         return isinstance(self.source.args_schema, dict)
 
     @cached_property
-    def _own_schema(self) -> Schema:
+    def own_schema(self) -> Schema:
         """The schema as its author wrote it, which an MCP tool keeps in `server_schema`."""
         schema = getattr(self.source, "server_schema", self.source.args_schema)
         return schema if isinstance(schema, dict) else definition(self.source)["parameters"]
 
     @cached_property
     def _sent(self) -> tuple[Schema, dict[str, str]]:
-        return with_valid_keys(portable(self._own_schema))
+        return with_valid_keys(portable(self.own_schema))
 
     @cached_property
     def _checker(self) -> Checker:
-        return Checker(self._own_schema)
+        return Checker(self.own_schema)
 
     @cached_property
     def _keys(self) -> set[str] | None:
@@ -126,4 +132,4 @@ class Binding:
             for field in model.model_fields.values()
             if isinstance(field.validation_alias, str)
         }
-        return {*model.model_fields, *aliases, *self._own_schema.get("properties", ())}
+        return {*model.model_fields, *aliases, *self.own_schema.get("properties", ())}

@@ -5,9 +5,10 @@ import sys
 import pytest
 
 from langchain_toolsearch import ToolIndex
+from langchain_toolsearch.cli.reports import report_evaluation
 from langchain_toolsearch.files.definitions import read_definitions
 
-from ..samples import EVERYDAY
+from ..samples import EVERYDAY, Watched
 from ..servers import connections, listed
 from . import command
 
@@ -29,6 +30,13 @@ def test_help_imports_nothing_heavy():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"langchain_core", "numpy", "chromadb", "mcp", "pydantic"} & set(modules)
     assert "Exit codes" in command("--help").stdout
+
+
+def test_a_file_of_definitions_imports_neither_the_mcp_sdk_nor_langgraph(tools):
+    done = command("search", tools, "email", "--strategy=keyword", PYTHONPROFILEIMPORTTIME="1")
+    modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in modules
+    assert not {"mcp", "langgraph", "chromadb"} & modules
 
 
 def test_tools_shows_names_clashes_and_failed_servers(tmp_path, raw):
@@ -89,6 +97,22 @@ def test_eval_compares_the_strategies_and_shows_misses(tools, tmp_path):
         "hail a cab"
         in command("eval", tools, tmp_path / "cases.csv", "--strategy", "keyword").stdout
     )
+
+
+def test_eval_embeds_each_tool_and_hint_once_and_scores_as_separate_indexes_do(
+    tools, tmp_path, capsys
+):
+    (tmp_path / "cases.csv").write_text("query,relevant\nzorblax,run_sql\nmail a cab,order_taxi\n")
+
+    def evaluated(*strategies):
+        options = {"embeddings": (model := Watched()), "hints": {"run_sql": ["zorblax"]}}
+        report_evaluation(tools, tmp_path / "cases.csv", 1, list(strategies), 0, True, options)
+        results = json.loads(capsys.readouterr().out)["strategies"]
+        return {name: each | {"latency_ms": 0} for name, each in results.items()}, model.documents
+
+    together, embedded = evaluated("hybrid", "vector")
+    assert len(embedded) == len(EVERYDAY) + 1
+    assert together == evaluated("hybrid")[0] | evaluated("vector")[0]
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,12 @@ class EmbeddedQuery(NamedTuple):
     lessons: Nearest
 
 
+class _Record(NamedTuple):
+    id: str
+    """A digest of what is embedded, so that workers never write conflicting records."""
+    text: str
+
+
 class VectorStrategy(Strategy):
     """The index calls `request`, `embed` and `tidy` under no lock, since they can be slow."""
 
@@ -60,15 +66,27 @@ class VectorStrategy(Strategy):
         self._embedder, self._store, self._lessons = embedder, tools, Lessons(lessons)
         self._held = HeldVectors()
         self._prepared: dict[str, Vectors] = {}
+        self._coming: dict[Document, _Record] = {}
+        self._inherited: dict[str, Vectors] = {}
         self._examples = Examples()
         self.may_translate = not embedder.is_english
 
+    def reuse(self, other: "VectorStrategy") -> None:
+        """Take over the vectors of an index that is no longer used, so as not to embed them again.
+
+        The two must have been made with the same options, and this one must still be empty.
+        """
+        self._store = other._store
+        self._inherited = other._held.all() | other._examples.hint_vectors
+
     def take(self, added: list[Document], embedded: dict[str, Vectors]) -> dict[str, str]:
         """Collect the next change's vectors. Return the texts that lack one, by record id."""
-        texts = {_record_id(document): document.text for document in added}
+        # A change is taken again after its texts are embedded, and building them is slow.
+        self._coming = {each: self._coming.get(each) or _record_of(each) for each in added}
+        texts = dict(self._coming.values())
         texts |= {r: text for document in added for r, text in hint_texts(document).items()}
         vectors = self._held.known(texts)
-        for known in (self._examples.hint_vectors, embedded):
+        for known in (self._examples.hint_vectors, self._inherited, embedded):
             vectors |= {record: known[record] for record in texts if record in known}
         self._prepared = vectors
         return {record: text for record, text in texts.items() if record not in vectors}
@@ -88,7 +106,9 @@ class VectorStrategy(Strategy):
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         prepared, self._prepared = self._prepared, {}
-        coming, gone = ({d.slot: _record_id(d) for d in each} for each in (added, removed))
+        taken, self._coming = self._coming, {}
+        coming = {each.slot: (taken.get(each) or _record_of(each)).id for each in added}
+        gone = {each.slot: _record_of(each).id for each in removed}
         self._held.change(gone, coming, prepared)
         self._examples.update(added, removed, prepared)
 
@@ -226,9 +246,9 @@ def _of_tools(vectors: Mapping[str, Vectors]) -> dict[str, Vectors]:
     return {r: vector for r, vector in vectors.items() if not r.startswith(HINT_PREFIX)}
 
 
-def _record_id(document: Document) -> str:
-    """Return a digest of what is embedded, so that workers never write conflicting records."""
-    return digest(f"{document.name}\0{document.text}", 32)
+def _record_of(document: Document) -> _Record:
+    text = document.text
+    return _Record(digest(f"{document.name}\0{text}", 32), text)
 
 
 def _blend(scores: Vectors) -> Vectors:
