@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import Stemmer
 
@@ -53,7 +53,7 @@ def stems(text: str) -> list[str]:
     """Return the stems of the words that carry meaning, in order."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return [stem for word in _WORD.findall(text) for stem in _stems_of(word)]
+    return list(chain.from_iterable(map(_stems_of, _WORD.findall(text))))
 
 
 def pairs(words: list[str]) -> list[str]:

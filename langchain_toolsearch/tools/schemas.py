@@ -198,7 +198,9 @@ def _write_choices(schema: Schema, choices: dict[str, str]) -> None:
 
 def _types(node: Mapping[str, Any]) -> Form:
     named = node.get("type")
-    names = [name for name in _KEYWORDS if name == named or name in _listed(named)]
+    if isinstance(named, str):
+        return {"type": named} if named in _KEYWORDS else {}
+    names = [name for name in _KEYWORDS if name in _listed(named)]
     return either({"type": name} for name in names) or {}
 
 
@@ -207,7 +209,7 @@ def _plain_keywords(node: Mapping[str, Any]) -> Form:
     form: Form = {
         key: node[key] for key in ("description", "format") if isinstance(node.get(key), str)
     }
-    bounds = {key: node[key] for key in BOUNDS if type(node.get(key)) in (int, float)}
+    bounds = {key: node[key] for key in BOUNDS if key in node and type(node[key]) in (int, float)}
     form |= {key: bound for key, bound in bounds.items() if not _is_huge(bound)}
     if isinstance(pattern := node.get("pattern"), str) and _is_plain_pattern(pattern):
         form["pattern"] = pattern

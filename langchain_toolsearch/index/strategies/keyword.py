@@ -1,9 +1,10 @@
 """Ranking by keywords: BM25F over a tool's name, description, parameters, server and hints."""
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import accumulate, count, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,19 @@ _FIELDS = {
 }
 
 
+class _NewPostings(NamedTuple):
+    """The postings of the next change, sorted by term."""
+
+    counts: dict[str, int]
+    """The number of postings that each term has."""
+    positions: NDArray[np.int32]
+    """Positions among the added documents, which get their slots later."""
+    weights: NDArray[np.float32]
+
+
+_NO_TERMS = _NewPostings({}, np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+
 class KeywordStrategy(Strategy):
     hint = "Use a few keywords, like 'create calendar event'."
     cut = 0.4
@@ -62,20 +76,22 @@ class KeywordStrategy(Strategy):
     def __init__(self, rarity_power: float = 1.0, longest_hint: float = math.inf) -> None:
         self._rarity_power, self._longest_hint = rarity_power, longest_hint
         self._postings: _Postings = {}
-        # The next change's postings. They hold positions in `added`, since slots are given later.
-        self._prepared: _Postings = {}
+        self._prepared = _NO_TERMS
         self._count = 0
 
     def prepare(self, added: list[Document]) -> None:
-        new: defaultdict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        for position, document in enumerate(added):
-            for term, weight in self._weights(document).items():
-                new[term][0].append(position)
-                new[term][1].append(weight)
-        self._prepared = {}
-        while new:
-            term, (positions, weights) = new.popitem()
-            self._prepared[term] = np.array(positions, np.int32), np.array(weights, np.float32)
+        numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        terms, weights, sizes = array("i"), array("f"), []
+        for own in map(self._weights, added):
+            terms.extend(map(numbers.__getitem__, own))
+            weights.extend(own.values())
+            sizes.append(len(own))
+        order = np.argsort(terms, kind="stable")
+        self._prepared = _NewPostings(
+            dict(zip(numbers, np.bincount(terms).tolist(), strict=True)),
+            np.repeat(np.arange(len(added), dtype=np.int32), sizes)[order],
+            np.asarray(weights)[order],
+        )
 
     def update(self, added: list[Document], removed: list[Document]) -> None:
         gone: defaultdict[str, list[int]] = defaultdict(list)
@@ -88,10 +104,12 @@ class KeywordStrategy(Strategy):
                 kept = np.isin(slots, gone_slots, invert=True)
                 self._postings[term] = slots[kept], weights[kept]
 
-        slot_at = np.array([document.slot for document in added], np.int32)
-        while self._prepared:
-            term, (positions, weights) = self._prepared.popitem()
-            slots = slot_at[positions]
+        new, self._prepared = self._prepared, _NO_TERMS
+        new_slots = np.array([document.slot for document in added], np.int32)[new.positions]
+        bounds = pairwise(accumulate(new.counts.values(), initial=0))
+        for term, (start, end) in zip(new.counts, bounds, strict=True):
+            # A view would keep the whole change in memory for as long as one term lasts.
+            slots, weights = new_slots[start:end].copy(), new.weights[start:end].copy()
             if old := self._postings.get(term):
                 slots, weights = np.append(old[0], slots), np.append(old[1], weights)
             self._postings[term] = slots, weights
@@ -165,6 +183,8 @@ class KeywordStrategy(Strategy):
         """Return the BM25F weight of each of the tool's terms."""
         frequencies: defaultdict[str, float] = defaultdict(float)
         for name, text in self._texts(document).items():
+            if not text:
+                continue
             field, words = _FIELDS[name], stems(text)
             share = field.weight / min(1 - B + B * len(words) / field.length, MAX_DILUTION)
             for term in words + pairs(words) if field.with_pairs else words:
