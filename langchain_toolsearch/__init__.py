@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .index.strategies.base import Strategy as Strategy
     from .index.tool_index import ToolIndex as ToolIndex
     from .index.vectors.local_model import LocalEmbeddings as LocalEmbeddings
+    from .mcp.health import ServerStatus as ServerStatus
     from .mcp_servers import MCPServers as MCPServers
     from .tools.annotations import may_destroy as may_destroy
     from .tools.origins import Origin as Origin
@@ -50,6 +51,7 @@ _MODULES = {
     "Scope": "index.catalog",
     "SearchModelNode": "agent.model_node",
     "SearchState": "agent.state",
+    "ServerStatus": "mcp.health",
     "StoredDataError": "errors",
     "Strategy": "index.strategies.base",
     "ToolIndex": "index.tool_index",

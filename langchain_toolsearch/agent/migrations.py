@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 
 from ..index.catalog import Lookup
 from ..index.documents import Document, same_tool
+from ..index.user_catalog import Need
 from ..search import prompts
 from ..search.calls import Call
 from ..search.history import stored_call, unwrapped
@@ -109,6 +110,7 @@ class AdoptedTurn(Turn):
         if call.name in RESERVED:
             return super().resolve(call)
         tools, own = self.tools, self.own.get(call.name)
+        tools = tools.needing(Need(required=tools.view.unlisted))
         documents = _called(tools.view.catalog, call.name)
         sources = [each.tool for each in documents]
         if given := tools.search.always.get(call.name):

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from ..search.calls import latest_results, with_distinct_ids, with_unreadable_calls
+from ..search.needs import need_to_search
 from ..search.offer import NOTE, WRONG_NODE
 from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
@@ -35,6 +36,8 @@ def tools_to_offer(
     loaded = loaded_by_this_agent(search, state, history)
     tools = ThreadTools(search, loaded, runtime, others, shared)
     query = query_in(sent or history) if search.prefetch else ""
+    if query:
+        tools = tools.needing(need_to_search(search.core, query))
     update = prefetched(tools, query) if query else None
     return (tools.after(update) if update else tools).as_offered()
 

@@ -56,7 +56,10 @@ class Lookup(Protocol):
 
     @property
     def topics(self) -> Topics:
-        """The largest servers and then the largest topics, each with sample tools."""
+        """The largest servers and then the largest topics, each with sample tools.
+
+        A server that has not yet listed its tools for this user has no samples.
+        """
 
     @property
     def language(self) -> Language: ...

@@ -26,7 +26,15 @@ from .server_names import Registration, ServerTools
 from .strategies.base import Strategy
 from .strategies.vector import VectorStrategy
 from .teacher import Teacher
-from .user_catalog import Definitions, PersonalTools, UserCatalog, UserDocuments, UserSource, View
+from .user_catalog import (
+    Definitions,
+    Need,
+    PersonalTools,
+    UserCatalog,
+    UserDocuments,
+    UserSource,
+    View,
+)
 from .vectors.embedder import Vectors
 
 logger = logging.getLogger(__name__)
@@ -135,20 +143,20 @@ class IndexCore:
         self.set_listings({})
         return indexed
 
-    def view(self, runtime: Any) -> View:
-        """Return the tools that this run has. It blocks while the user's servers connect."""
-        own = [source.servers_of(runtime) for source in self._sources()]
-        documents = [listing for each in own for listing in each.documents]
+    def view(self, runtime: Any, need: Need) -> View:
+        """Return the tools that this run has. It blocks while the servers that it needs connect."""
+        own = [source.servers_of(runtime, need) for source in self._sources()]
         shared = self._servers.registered()
         signed_out = [each.server for each in shared if each.is_signed_out()]
         signed_out += [name for each in own for name in each.signed_out]
         down = list({each.server for each in shared if each.is_awaited or each.has_failed()})
         down += [name for each in own for name in each.down]
         return View(
-            UserCatalog(self.catalog, self.personal, documents) if documents else self.catalog,
+            UserCatalog(self.catalog, self.personal, own) if own else self.catalog,
             [name for name in down if name not in signed_out],
             signed_out,
             "".join(sorted({each.user for each in own})),
+            [name for each in own for name in each.unlisted],
         )
 
     def has_held(self, tool: BaseTool) -> bool:

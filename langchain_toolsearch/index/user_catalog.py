@@ -42,6 +42,17 @@ class UserDocuments:
         return language_of([each.description for each in self.by_name.values()])
 
 
+class Need(NamedTuple):
+    """The servers that a graph step uses. It does not contact any other for the run's user."""
+
+    wanted: Collection[str] = ()
+    """The servers that the step goes on without, if they are slow to answer."""
+    required: Collection[str] = ()
+    """The servers that the step waits for."""
+    is_search: bool = False
+    """True if the step may show the model tools that it has not seen."""
+
+
 class UserServers(NamedTuple):
     """The state of one user's servers. The fields mean what those of `View` do."""
 
@@ -49,6 +60,9 @@ class UserServers(NamedTuple):
     down: Sequence[str] = ()
     signed_out: Sequence[str] = ()
     user: str = ""
+    unlisted: Sequence[str] = ()
+    names: Collection[str] = ()
+    """All of the servers, in their configured order."""
 
 
 class UserSource(Protocol):
@@ -57,7 +71,7 @@ class UserSource(Protocol):
     @property
     def servers(self) -> Collection[str]: ...
 
-    def servers_of(self, runtime: Any) -> UserServers: ...
+    def servers_of(self, runtime: Any, need: Need) -> UserServers: ...
 
 
 class View(NamedTuple):
@@ -70,6 +84,8 @@ class View(NamedTuple):
     """Names of the servers that the user must sign in to."""
     user: str
     """A digest of the user's id, which graph state may store."""
+    unlisted: list[str]
+    """Names of the servers that may have tools for this user, but have not listed them."""
 
 
 class PersonalTools:
@@ -82,6 +98,8 @@ class PersonalTools:
         # A name never changes its meaning, so these only grow. Other threads read them.
         self._origins: dict[str, Origin] = {}
         self.by_spelling: dict[str, tuple[str, ...]] = {}
+        self.latest: dict[str, UserDocuments] = {}
+        """Each server's latest listing for any user. It shows the language of its tools."""
 
     def plan(
         self,
@@ -114,6 +132,8 @@ class PersonalTools:
                 self._origins[each.name] = each.origin
             self._indexed.update(indexed.values())
             made.update(indexed)
+            latest = [*self.latest.values(), *indexed.values()]
+            self.latest = {each.source.server: each for each in latest if not each.source.is_closed}
 
         return CatalogChange(list(new.values()), [self._versions[key] for key in leaving], done)
 
@@ -132,8 +152,9 @@ class PersonalTools:
 class UserCatalog(Lookup):
     """The shared tools and one user's own. Each graph step makes one, so it copies nothing."""
 
-    def __init__(self, shared: Catalog, personal: PersonalTools, own: list[UserDocuments]) -> None:
-        self._shared, self._personal, self._given = shared, personal, own
+    def __init__(self, shared: Catalog, personal: PersonalTools, own: list[UserServers]) -> None:
+        self._shared, self._personal, self._own = shared, personal, own
+        self._given = [listing for each in own for listing in each.documents]
 
     @property
     def by_name(self) -> Mapping[str, Document]:
@@ -155,11 +176,18 @@ class UserCatalog(Lookup):
     @property
     def topics(self) -> Topics:
         own = {s.source.server: [*islice(s.by_name.values(), TOPIC_SAMPLES)] for s in self._indexed}
-        return [*own.items(), *self._shared.topics]
+        # The order is the configured one, so that a server's first listing does not change it.
+        names = (name for each in self._own for name in each.names)
+        unlisted = self._unlisted
+        return [
+            *((n, own.get(n, [])) for n in names if n in own or n in unlisted),
+            *self._shared.topics,
+        ]
 
     @property
     def language(self) -> Language:
         parts: list[Catalog | UserDocuments] = [self._shared, *self._indexed]
+        parts += filter(None, map(self._personal.latest.get, self._unlisted))
         return max(parts, key=lambda part: len(part.by_name)).language
 
     @property
@@ -174,6 +202,10 @@ class UserCatalog(Lookup):
     def with_spelling(self, spelling: str) -> Iterable[Document]:
         own = map(self.by_name.get, self._personal.by_spelling.get(spelling, ()))
         return [*self._shared.with_spelling(spelling), *(d for d in own if d and d.is_personal)]
+
+    @property
+    def _unlisted(self) -> list[str]:
+        return [name for each in self._own for name in each.unlisted]
 
     @property
     def _indexed(self) -> list[UserDocuments]:

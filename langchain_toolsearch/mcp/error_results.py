@@ -24,6 +24,16 @@ def not_this_users(call: ServerCall) -> Any:
     return _error(call, cause, "Search for it again")
 
 
+def session_was_reset(call: ServerCall, server: str) -> Any:
+    what = "could not go on" if call.caller.has_begun else "did not run"
+    return _error(
+        call,
+        f"The session with MCP server {server!r} was reset, so the call {what}",
+        "Whatever earlier calls selected, opened or began there is gone. If this call depends on "
+        "any of that, set it up again first. Then repeat the call",
+    )
+
+
 def refused(call: ServerCall, server: str, reason: str) -> Any:
     what = "to go on with the call" if call.caller.has_begun else "the call"
     return _error(call, f"MCP server {server!r} refused {what}: {reason}")

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from . import error_results, sdk
 from .auth.signing import with_headers
@@ -20,18 +20,26 @@ _NOTICE_GRACE = 0.02
 # A call to a server that is down tries it at once, unless it was tried this recently.
 _RETRY_GAP = 5.0
 
+# These statuses may be about the call or about its session. A listing shows which.
+_MAY_BE_THE_SESSION = (400, 401, 403, 404)
+
 Send = Callable[[ServerCall], Awaitable[Any]]
+_T = TypeVar("_T")
+IsReset = Callable[[Session], bool]
 
 
-async def call_tool(server: Server, call: ServerCall) -> Any:
-    """Return the server's result, its `InputRequired`, or an error result of our own."""
+async def call_tool(server: Server, call: ServerCall, is_reset: IsReset = lambda _: False) -> Any:
+    """Return the server's result, its `InputRequired`, or an error result of our own.
+
+    `is_reset` is asked about the session that would get the call. True stops the call.
+    """
     await server.renew_listing()
     transport = server.connection["transport"]
     wanted = server.listings_wanted
     if call.headers and transport in HTTP_TRANSPORTS and not server.is_closed:
         result = await _call_with_own_headers(server, call)
     else:
-        result = await _call(server, call)
+        result = await _call(server, call, is_reset)
     if transport in HTTP_TRANSPORTS and transport != "sse" and server.listings_wanted == wanted:
         await asyncio.sleep(_NOTICE_GRACE)
     if server.listings_wanted > wanted:
@@ -41,10 +49,32 @@ async def call_tool(server: Server, call: ServerCall) -> Any:
     return result
 
 
-async def _call(server: Server, call: ServerCall) -> Any:
+async def on_session(server: Server, work: Callable[[Session, float], Awaitable[_T]]) -> _T:
+    """Run `work(session, timeout)`, which only reads, on an open session, or raise."""
+
+    async def attempt() -> _T:
+        if not (server.session and server.session.is_open):
+            await server.refresh()
+        if not (server.session and server.session.is_open):
+            raise unavailable(server.name, server.error)
+        return await work(server.session, server.timeouts.call)
+
+    try:
+        return await attempt()
+    except SessionExpired:
+        return await attempt()
+
+
+def unavailable(name: str, cause: object) -> ConnectionError:
+    return ConnectionError(f"MCP server {name!r} is not available: {cause or 'it is closed'}.")
+
+
+async def _call(server: Server, call: ServerCall, is_reset: IsReset) -> Any:
     if _is_worth_connecting(server, call):
         await server.refresh()
     for is_last in (False, True):
+        if server.session and server.session.is_open and is_reset(server.session):
+            return error_results.session_was_reset(call, server.name)
         try:
             return await _call_on(server, server.session, call)
         except SessionExpired:
@@ -99,11 +129,14 @@ async def _call_on(server: Server, session: Session | None, call: ServerCall) ->
     except SessionExpired:
         raise
     except TimeoutError:
+        if server.connection["transport"] != "stdio":
+            server.check()
         return error_results.unsure(call, name, f"timed out after {timeout:g} s")
     except Fault as fault:
-        if is_shared and fault.status in (400, 404):
-            # This may be about the call or about the session. A listing shows which.
+        if is_shared and fault.status in _MAY_BE_THE_SESSION:
             await server.refresh()
+        elif fault.maybe_run:
+            server.check()
         return _failed(server, session, call, fault)
     except Refusal as refusal:
         return error_results.refused(call, name, session.secrets.describe(refusal))
@@ -122,9 +155,9 @@ def _failed(server: Server, session: Session, call: ServerCall, fault: Fault) ->
         return error_results.unsure(call, server.name, f"{what} during the call ({cause})")
     if not fault.status:
         return error_results.not_sent(call, server.name, cause)
-    if session.has_expired and fault.status in (400, 404):
-        # The protocol guarantees that nothing ran only for a 404 from an expired session.
-        if fault.status == session.retired.result().status == 404:
+    if session.has_expired and fault.status in _MAY_BE_THE_SESSION:
+        # Nothing has run if the credentials or the session were refused. A 400 does not say that.
+        if fault.status == session.retired.result().status != 400:
             raise SessionExpired
         cause += ". The server had lost our session, so the next call gets a new one"
     return error_results.refused(call, server.name, cause)

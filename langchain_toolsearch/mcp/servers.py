@@ -1,12 +1,11 @@
 """`MCPServers`: many servers side by side, as one list of uniquely named tools."""
 
 import asyncio
-import logging
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 from langchain_core.tools import BaseTool, StructuredTool
 
@@ -17,21 +16,30 @@ from .auth.credentials import CredentialsFunction, Headers, UserCredentials, ask
 from .auth.oauth.stored_credentials import with_stored_tokens
 from .auth.signing import with_credentials
 from .callbacks import Callbacks, Interceptor
-from .config import HTTP_TRANSPORTS, Connection, check_connection, read_config
+from .config import HTTP_TRANSPORTS, Connection, check_connection
+from .config.reloading import ServerFile
 from .elicitation.pausing import Pausing
+from .health import Health, ServerStatus
 from .index_sync import IndexSync
-from .invoke import Send, call_tool
+from .invoke import Send, call_tool, on_session, unavailable
 from .listing import ListedTool
 from .loop import SessionLoop, UserLoop
-from .supervisor import Server, Timeouts
+from .resources.access import ResourcesAndPrompts
+from .shared import SharedServers
+from .supervisor import Publish, Server, Timeouts
 from .tool import make_tool
-from .users.pool import REFUSALS, ConnectionPool, PoolLimits, Publish
-from .users.tools import OpenPool, UserFunction, UserTools
+from .transport.session import Session
+from .users.accounts import Accounts, PoolLimits
+from .users.runs import UserFunction
+from .users.tools import OpenAccounts, UserTools
 
-logger = logging.getLogger(__name__)
+# Before a reload stops a server, the calls that are under way get this many seconds to finish.
+_RELOAD_GRACE = 10.0
+
+_T = TypeVar("_T")
 
 
-class BaseMCPServers:
+class BaseMCPServers(ResourcesAndPrompts):
     """Holds a session with each server, and keeps an index in step with their tools.
 
     Open it with `async with` or `with`. Either way its tools work from sync and async code.
@@ -87,15 +95,6 @@ class BaseMCPServers:
             raise ValueError(
                 "For users' own servers, pass two functions, user= and credentials=, and index=."
             )
-        given = dict(connections or {})
-        self._refused = {n: each for n, each in given.items() if isinstance(each, ConfigError)}
-        self._connections = {
-            n: each for n, each in given.items() if not isinstance(each, Exception)
-        }
-        for name, connection in self._connections.items():
-            check_connection(name, connection)
-        for name, error in self._refused.items():
-            logger.warning("MCP server %r is not started: %s", name, error)
         self._timeouts = Timeouts(start_timeout, list_timeout, call_timeout, refresh_interval)
         self._callbacks = callbacks
         self._interceptors = list(tool_interceptors or ())
@@ -105,15 +104,20 @@ class BaseMCPServers:
         self._credentials = credentials
         listing_age = min(idle_timeout, refresh_interval or idle_timeout)
         self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
-        self._names = dict.fromkeys(given)
-        self._register_all()
-        # A change replaces this dict, since other threads read it.
-        self._servers: dict[str, Server] = {}
-        self._leaving: set[asyncio.Task[None]] = set()
+        self._shared = SharedServers(self._sync, self._launch)
+        self._connections: dict[str, Connection] = {}
+        self._health: dict[str, Health] = {}
+        """Has every server in its order, even one whose entry is refused."""
+        for name, entry in (connections or {}).items():
+            if not isinstance(entry, ConfigError):
+                check_connection(name, entry)
+        for name, entry in (connections or {}).items():
+            self._enter(name, entry)
+        self._file: ServerFile | None = None
         self._loop: SessionLoop | None = None
         self._user_loop = UserLoop(None)
         self._closing: Future[None] | None = None
-        self._started = False
+        self._reloading = asyncio.Lock()
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -121,7 +125,10 @@ class BaseMCPServers:
 
         A server whose entry cannot be used shows in `errors`.
         """
-        return cls(with_stored_tokens(read_config(path)), **options)
+        file = ServerFile(path)
+        servers = cls(with_stored_tokens(file.entries), **options)
+        servers._file = file
+        return servers
 
     @property
     def tools(self) -> list[BaseTool]:
@@ -131,17 +138,19 @@ class BaseMCPServers:
     @property
     def errors(self) -> dict[str, Exception]:
         """The error of each failed server, by name. It is removed when a retry succeeds."""
-        of_users = list(pool.connected.values()) if (pool := self._pool) else []
-        errors = {s.name: s.error for s in of_users if s.error and s.error.status not in REFUSALS}
-        errors |= {name: server.error for name, server in self._servers.items() if server.error}
-        return {**self._refused, **errors}
+        return {name: each.error for name, each in self._health.copy().items() if each.error}
+
+    def status(self) -> dict[str, ServerStatus]:
+        """Return each server's state, tool count and last error, by name. It sends nothing."""
+        return {name: each.status for name, each in self._health.copy().items()}
 
     async def refresh(self) -> None:
         """List every server's tools now, and retry those that failed."""
 
         async def refresh_all() -> None:
-            of_users = [pool.refresh()] if (pool := self._pool) else []
-            await asyncio.gather(*(each.refresh() for each in self._servers.values()), *of_users)
+            of_users = [accounts.refresh()] if (accounts := self._accounts) else []
+            shared = self._shared.by_name.values()
+            await asyncio.gather(*(each.refresh() for each in shared), *of_users)
 
         await self._open_loop().run(refresh_all())
 
@@ -152,15 +161,7 @@ class BaseMCPServers:
         async def add() -> None:
             if name in self._connections:
                 raise ValueError(f"There is a server named {name!r} already. Remove it first.")
-            self._connections[name] = connection
-            self._names.setdefault(name)
-            was_refused = self._refused.pop(name, None)
-            if users := self._users_of(name):
-                if was_refused:
-                    self._sync.registrations.close([name])
-                users.registrations.add(name)
-            else:
-                await self._launch(name).settled()
+            await self._add({name: connection})
 
         await self._open_loop().run(add())
 
@@ -168,24 +169,39 @@ class BaseMCPServers:
         """Stop a server and take its tools out. Their names are never given to other tools."""
 
         async def remove() -> None:
-            self._names.pop(name, None)
-            if self._refused.pop(name, None):
-                self._sync.registrations.close([name])
-                # Later servers' descriptions no longer have to allow for a clash with its names.
-                await asyncio.to_thread(self._sync.withdraw)
-                return
-            if name not in self._connections:
-                raise ValueError(f"There is no server {name!r}. There are: {[*self._connections]}.")
-            users = self._users_of(name)
-            del self._connections[name]
-            await (users.retire([name]) if users else self._retire([name]))
+            self._require(name)
+            await self._remove([name])
 
         await self._open_loop().run(remove())
 
+    async def reload(self) -> None:
+        """Read the file of `from_file` again, and start, stop or restart what it has changed.
+
+        If the file or a changed entry is broken, this raises `ConfigError` and changes nothing.
+        """
+        if (file := self._file) is None:
+            raise RuntimeError("Only servers that come from MCPServers.from_file can be reloaded.")
+
+        async def reload() -> None:
+            async with self._reloading:
+                change = await asyncio.to_thread(file.read_change)
+                changed = with_stored_tokens(change.changed)
+                for name, connection in changed.items():
+                    check_connection(name, connection)
+                new = {name: each for name, each in changed.items() if name not in self._health}
+                file.entries = change.entries
+                # Each restart goes at its own pace, so that one slow server keeps no other down.
+                known = [name for name in (*change.removed, *changed) if name not in new]
+                restarts = (self._replace(name, changed.get(name)) for name in known)
+                await asyncio.gather(self._add(new), *restarts)
+
+        # A caller that gives up, such as a client that hangs up, must not leave half a change.
+        await asyncio.shield(self._open_loop().run(reload()))
+
     async def disconnect(self, user: Hashable) -> None:
         """Close a user's connections and forget their listings, as when they sign out."""
-        if pool := self._pool:
-            await self._open_loop().run(pool.drop(lambda account: account.user == user))
+        if self._users and self._users.open:
+            await self._open_loop().run(self._users.disconnect(user))
 
     async def __aenter__(self) -> Self:
         starting = self._open(asyncio.get_running_loop())
@@ -218,35 +234,74 @@ class BaseMCPServers:
         self._loop, self._user_loop, self._closing = SessionLoop(), UserLoop(user_loop), None
         return self._loop.submit(self._start())
 
-    def _register_all(self) -> None:
+    def _enter(self, name: str, entry: Connection | ConfigError) -> None:
+        """Record a server, in the place of a refused entry of that name if there is one."""
+        was_refused = name in self._health
+        if not isinstance(entry, ConfigError):
+            self._connections[name] = entry
+        if (users := self._users_of(name)) and was_refused:
+            self._sync.registrations.close([name])
+        self._health[name] = Health(name, per_user=bool(users))
+        if isinstance(entry, ConfigError):
+            self._health[name].record_bad_entry(entry)
+        self._register(name)
+
+    def _register(self, name: str) -> None:
         """Register even a server whose entry is refused, so that no later one takes its names."""
-        for name in self._names:
-            (self._users_of(name) or self._sync).registrations.add(name)
+        (self._users_of(name) or self._sync).registrations.add(name)
+
+    def _require(self, name: str) -> None:
+        if name not in self._health:
+            raise ValueError(f"There is no server {name!r}. There are: {[*self._health]}.")
 
     async def _start(self) -> None:
+        self._reloading = asyncio.Lock()
         if self._users:
-            pool = ConnectionPool(self._limits, self._credentials_of, self._launch_for_user)
-            self._users.open = OpenPool(pool, self._open_loop(), self._user_loop)
-        self._register_all()
-        servers = [self._launch(name) for name in self._connections if not self._users_of(name)]
-        await asyncio.gather(*(server.settled() for server in servers))
-        # We publish after all have listed, so that names follow the configured order, not speed.
-        published = None
-        while published != (listings := [server.tools for server in servers]):
-            await asyncio.to_thread(self._sync.publish, servers)
-            published = listings
-        self._started = True
+            accounts = Accounts(self._limits, self._credentials_of, self._launch_for_user)
+            self._users.open = OpenAccounts(accounts, self._open_loop(), self._user_loop)
+        for name in self._health:
+            self._register(name)
+        await self._start_shared(self._connections)
+
+    async def _start_shared(self, names: Collection[str]) -> None:
+        shared = [name for name in names if not self._users_of(name)]
+        await self._shared.start(shared, self._open_loop())
+
+    async def _add(self, connections: Mapping[str, Connection]) -> None:
+        if self._closing:
+            raise ConnectionError("the MCP servers are closed")
+        for name, connection in connections.items():
+            self._enter(name, connection)
+        await self._start_shared(connections)
+
+    async def _remove(self, names: Collection[str]) -> None:
+        of_users = [name for name in names if self._users_of(name)]
+        self._sync.registrations.close([name for name in names if name not in self._connections])
+        for name in names:
+            del self._health[name]
+            self._connections.pop(name, None)
+        if self._users and of_users:
+            await self._users.retire(of_users)
+        await self._shared.retire([name for name in names if name in self._shared.by_name])
+
+    async def _replace(self, name: str, connection: Connection | None) -> None:
+        """Stop a server once its calls have finished, and start it again if it has a connection."""
+        running = self._accounts.connected(name) if self._accounts else []
+        running += filter(None, [self._shared.by_name.get(name)])
+        await asyncio.gather(*(server.finish_calls(_RELOAD_GRACE) for server in running))
+        if name in self._connections or (name in self._health and not connection):
+            await self._remove([name])
+        if connection:
+            await self._add({name: connection})
 
     def _close(self) -> Future[None]:
         async def stop() -> None:
-            self._started = False
-            if (users := self._users) and (pool := self._pool):
-                users.open = None
-                await pool.close()
-                await users.retire(users.servers)
-            self._sync.registrations.close(self._refused)
-            await self._retire(list(self._servers))
-            await asyncio.gather(*self._leaving)
+            if self._users:
+                await self._users.close()
+            self._sync.registrations.close(self._health.keys() - self._connections.keys())
+            await self._shared.close()
+            for name in self._connections:
+                self._health[name] = Health(name, per_user=bool(self._users_of(name)))
 
         if self._closing is None and self._open_loop().is_inherited:
             # The servers are the parent process's to close.
@@ -259,8 +314,8 @@ class BaseMCPServers:
         return self._closing
 
     @property
-    def _pool(self) -> ConnectionPool | None:
-        return open_.pool if self._users and (open_ := self._users.open) else None
+    def _accounts(self) -> Accounts | None:
+        return open_.accounts if self._users and (open_ := self._users.open) else None
 
     def _users_of(self, name: str) -> UserTools | None:
         """Return `UserTools` if this server is reached as each user. Only HTTP servers can be."""
@@ -271,11 +326,20 @@ class BaseMCPServers:
         assert self._credentials
         return await asked_for(self._credentials, user, name, self._user_loop, self._timeouts.start)
 
-    def _launch(self, name: str) -> Server:
-        server = self._server(name, self._connections[name], self._publish)
-        self._sync.attach(server, self._open_loop())
-        self._servers = {**self._servers, name: server}
-        return server
+    def _server_names(self) -> Collection[str]:
+        return [*self._connections]
+
+    async def _on_session(self, name: str, work: Callable[[Session, float], Awaitable[_T]]) -> _T:
+        self._require(name)
+        if users := self._users_of(name):
+            return await users.on_session(name, work)
+        loop = self._open_loop()
+        if (server := self._shared.by_name.get(name)) is None:
+            raise unavailable(name, self._health[name].error)
+        return await loop.run(on_session(server, work))
+
+    def _launch(self, name: str, publish: Publish) -> Server:
+        return self._server(name, self._connections[name], publish)
 
     def _launch_for_user(self, name: str, own: UserCredentials | None, publish: Publish) -> Server:
         shared = self._connections[name]
@@ -290,24 +354,7 @@ class BaseMCPServers:
             call=connection.get("call_timeout") or self._timeouts.call,
         )
         callbacks = Callbacks(self._callbacks, name, self._user_loop)
-        return Server(name, connection, timeouts, callbacks, publish)
-
-    async def _retire(self, names: list[str]) -> None:
-        closing = []
-        for name in names:
-            self._sync.detach(self._servers[name])
-            closing.append(asyncio.create_task(self._servers[name].close()))
-            self._leaving.add(closing[-1])
-            closing[-1].add_done_callback(self._leaving.discard)
-        self._servers = {name: each for name, each in self._servers.items() if name not in names}
-        try:
-            await asyncio.to_thread(self._sync.withdraw)
-        finally:
-            await asyncio.shield(asyncio.gather(*closing))
-
-    async def _publish(self, server: Server) -> None:
-        if self._started:
-            await asyncio.to_thread(self._sync.publish, [server])
+        return Server(name, connection, timeouts, callbacks, publish, self._health[name])
 
     def _shared_tool(self, listed: ListedTool, server: Server) -> BaseTool:
         loop = self._open_loop()

@@ -1,7 +1,6 @@
 """Keeping one server connected, and its tool list current."""
 
 import asyncio
-import logging
 import math
 import random
 import time
@@ -10,16 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .auth.credentials import KEY, UserCredentials
 from .callbacks import Callbacks
 from .config import Connection
 from .connector import LONGEST_START, Connector
 from .faults import Fault, ServerError, SessionExpired
+from .health import Health
 from .listing import ListedTool, list_tools
 from .transport.reconnect import IDLE_GAP
 from .transport.session import Session
-
-logger = logging.getLogger(__name__)
 
 _FIRST_BACKOFF = 0.25
 # A session that lasts this many seconds resets the backoff.
@@ -31,6 +28,9 @@ _MAX_GAP = 2.0
 _SHORTEST_LIFETIME = 1.0
 # A search or a call waits at most this long for an expired tool list to be fetched again.
 _LONGEST_RENEWAL = 3.0
+
+Publish = Callable[["Server"], Awaitable[None]]
+"""Takes each new listing of a server."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,10 @@ class Server:
         connection: Connection,
         timeouts: Timeouts,
         callbacks: Callbacks,
-        publish: Callable[["Server"], Awaitable[None]],
+        publish: Publish,
+        health: Health,
     ) -> None:
-        self.name = name
+        self.name, self._health = name, health
         self.connector = Connector(name, connection, callbacks, self._want_listing)
         self.timeouts, self.callbacks = timeouts, callbacks
         self.tools: dict[str, ListedTool] | None = None
@@ -100,6 +101,10 @@ class Server:
             self._want_listing()
             await self.settled()
 
+    def check(self) -> None:
+        """List in the background, to learn whether a failed request means that it is down."""
+        self._notified.set()
+
     @property
     def is_stale(self) -> bool:
         """True if the tool list has expired, or is being fetched again for that reason."""
@@ -128,6 +133,12 @@ class Server:
             while self._listings_settled < wanted and not self.is_closed:
                 self._awaited.set()
                 await self._progress.wait()
+
+    async def finish_calls(self, seconds: float) -> None:
+        """Wait at most this long for the requests that are under way."""
+        if self.session:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.session.idle(), seconds)
 
     async def close(self) -> None:
         self.is_closed = True
@@ -171,9 +182,11 @@ class Server:
             if isinstance(error, Fault):
                 failure.status, failure.challenge = error.status, error.challenge
                 failure.needs_sign_in = error.needs_sign_in
-            self._record(failure)
+            self.error = failure
+            self._health.record_failure(failure)
         else:
-            self._record(None)
+            self.error = None
+            self._health.record_listing(len(self.tools or ()))
         finally:
             self.last_attempt = time.monotonic()
             async with self._progress:
@@ -207,15 +220,6 @@ class Server:
         # A server that we are subscribed to tells us when its list is out of date.
         default = math.inf if client.must_subscribe else _SHORTEST_LIFETIME
         self.expires_at = time.monotonic() + (listing.lifetime or default)
-
-    def _record(self, error: ServerError | None) -> None:
-        if error and error.needs_sign_in and isinstance(self.connection.get(KEY), UserCredentials):
-            logger.info("MCP server %r wants a user to sign in.", self.name)
-        elif error and not self.error:
-            logger.warning("MCP server %r failed, and will be retried: %s", self.name, error)
-        elif self.error and not error:
-            logger.info("MCP server %r is back.", self.name)
-        self.error = error
 
     async def _pause(self, seconds: float) -> None:
         """Sleep, unless someone is waiting for the next listing."""

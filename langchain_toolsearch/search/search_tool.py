@@ -1,5 +1,6 @@
 """Answers the model's calls of `search_tools`."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from ..errors import QueryError
 from ..index.relevance import Found, find, relevant, server_meant
+from ..index.user_catalog import Need
 from ..telemetry.searches import Prefetch, note_loaded
 from ..tools.binding import Binding
 from ..tools.origins import origin
@@ -21,6 +23,7 @@ from ..waiting import in_thread
 from . import prompts, search_notes
 from .calls import Call, last_ai_message
 from .instructions import untold
+from .needs import need_to_search
 from .offer import NOTE, definitions_in, frozen
 from .thread import ThreadTools
 
@@ -63,7 +66,7 @@ class SearchTurn:
         self._tools, self._messages, self._own = tools, messages, own or {}
         self._called = tools.called(calls)
         self._searches = [call for call in calls if call.is_search]
-        self._found: dict[int, list[Binding]] = {}
+        self._found: dict[int, tuple[ThreadTools, list[Binding]]] = {}
 
     def tool(self) -> StructuredTool:
         return StructuredTool(
@@ -78,8 +81,9 @@ class SearchTurn:
 
     def update(self, search: Call | None) -> dict[str, Any]:
         """Return the state update for the tools that the turn called and this search found."""
-        found = self._found.get(self._position(search.id), []) if search else []
-        return self._tools.update(self._called, found)
+        outcome = self._found.get(self._position(search.id)) if search else None
+        tools, found = outcome or (self._tools, [])
+        return tools.update(self._called, found)
 
     def _position(self, call_id: str | None) -> int:
         return next((at for at, call in enumerate(self._searches) if call.id == call_id), 0)
@@ -91,7 +95,18 @@ class SearchTurn:
         self, query: str, max_results: int, server: str | None, tool_call_id: str
     ) -> tuple[str, dict[str, Any]]:
         self._tools.search.core.renew_expired()
-        position = self._position(tool_call_id)
+        turn = self._needing(need_to_search(self._tools.search.core, query, server))
+        return turn._answer(query, max_results, server, self._position(tool_call_id))
+
+    def _needing(self, need: Need) -> "SearchTurn":
+        """Return a copy for one search, since searches in parallel may need different servers."""
+        turn = copy.copy(self)
+        turn._tools = self._tools.needing(need)
+        return turn
+
+    def _answer(
+        self, query: str, max_results: int, server: str | None, position: int
+    ) -> tuple[str, dict[str, Any]]:
         server = self._server(server)
         if query.strip() == "*" or (server and not query.strip()):
             nothing = Found([], doubtful=False)
@@ -100,10 +115,19 @@ class SearchTurn:
             *_, report = self._load(query, server, nothing, position)
             return "\n".join(lines) or prompts.NO_TOOLS, report
         found = self._find(query, max_results, server)
+        if not server and self._wait_for_slow_servers(query, found):
+            found = self._find(query, max_results, server)
         bindings, kept, report = self._load(query, server, found, position)
         earlier = cache(lambda: self._loaded_before(position))
         lines = self._reply(query, server, found, self._loaded(bindings, kept, earlier))
         return "\n".join(lines + self._instructions(kept, earlier)), report
+
+    def _wait_for_slow_servers(self, query: str, found: Found) -> bool:
+        """Wait if the servers that have answered lack the tool. Returns True if more have now."""
+        slow = self._tools.view.unlisted
+        if slow and (found.doubtful or search_notes.absent_names(query, self._tools, found, ())):
+            self._tools = self._tools.needing(Need(required=slow, is_search=True))
+        return self._tools.view.unlisted != slow
 
     def prefetch(self, query: str) -> list[Binding]:
         """Return the tools to load for a user's message, or none if the matches are doubtful."""
@@ -119,7 +143,7 @@ class SearchTurn:
         """Load the hits. Returns all of them, the ones that fit, and the report for traces."""
         bindings = [self._tools.binding_for(hit.tool) for hit in found.hits]
         kept = self._fitting(bindings, position)
-        self._found.setdefault(position, []).extend(kept)
+        self._found[position] = self._tools, [*self._found.get(position, (None, []))[1], *kept]
         report: dict[str, Any] = {
             "query": query,
             "server": server,

@@ -11,12 +11,14 @@ from langchain_core.tools import BaseTool
 
 from ..index.catalog import Allow
 from ..index.documents import Document
+from ..index.user_catalog import Need
 from ..tools.binding import Binding
 from ..tools.valid_names import CALL_TOOL, name_for_model
 from ..waiting import settled
 from . import prompts
 from .calls import Call
 from .loaded_state import FORMAT, LoadedEntry, last_turn, merge_loaded, within
+from .needs import need_to_bind
 from .offer import Offer, search_tool_for
 from .options import MAX_BOUND, Options, Policy
 
@@ -47,9 +49,21 @@ class ThreadTools:
         self._shared = shared
         self._runtime = runtime
         self._answers: dict[tuple[str, int], tuple[BaseTool, bool]] = {}
-        self.view = search.core.view(runtime)
-        self._documents = self.view.catalog.by_name
+        self._look(need_to_bind(search, loaded))
         self._read(loaded)
+
+    def _look(self, need: Need) -> None:
+        self.view = self.search.core.view(self._runtime, need)
+        self._documents = self.view.catalog.by_name
+
+    def needing(self, need: Need) -> "ThreadTools":
+        """Return the thread's tools after these servers have listed theirs for the run's user."""
+        if not (need.wanted or need.required):
+            return self
+        tools = copy.copy(self)
+        tools._look(need)
+        tools._read(self.state)
+        return tools
 
     def _read(self, loaded: dict[str, Any]) -> None:
         search, others, self.state = self.search, self.others, loaded
@@ -90,7 +104,7 @@ class ThreadTools:
             topics = (each for each in topics if any(self.allows(d.tool) for d in each[1]))
         servers, local = list[str](), list[str]()
         for topic, samples in islice(topics, MAX_TOPICS):
-            (servers if samples[0].origin.server else local).append(topic)
+            (local if samples and not samples[0].origin.server else servers).append(topic)
         return tuple(sorted(servers)), tuple(sorted(local))
 
     @property
@@ -124,6 +138,12 @@ class ThreadTools:
         """
         if call.refusal or call.is_search:
             return call
+        # A loaded tool is missing if its server was slow to list. A call is worth the wait.
+        entry = self._entries.get(call.name)
+        late = [name for name in self.view.unlisted if entry and name == entry["origin"][0]]
+        return self.needing(Need(required=late))._attached(call, searching)
+
+    def _attached(self, call: Call, searching: bool) -> Call:
         name, binding = call.name, self.bindings.get(call.name)
         if binding is None or name in self._changed:
             reason = self._refusals.get(name, prompts.NOT_YET if searching else prompts.UNKNOWN)

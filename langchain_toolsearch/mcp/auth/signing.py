@@ -50,6 +50,12 @@ class Signer:
         self._credentials: Credentials | None = None if is_replaced else connection.get(KEY)
         self._secrets, self._on_renewal = secrets, on_renewal
         self._last: Headers = {}
+        self._accepted: Headers = {}
+
+    @property
+    def has_untried_credentials(self) -> bool:
+        """True if the server has accepted other credentials on this session, and not the latest."""
+        return bool(self._accepted) and self._accepted != self._last
 
     async def advised(self, fault: Fault) -> Fault:
         """Return the server's refusal, with advice on how to sign in if that would help."""
@@ -58,8 +64,13 @@ class Signer:
     async def send(self, request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
         if not (credentials := self._credentials):
             return await send(request)
-        headers = await credentials.current()
-        response = await send(self._signed(request, headers))
+
+        async def signed_with(headers: Headers) -> Any:
+            response = await send(self._signed(request, headers))
+            self._accepted = headers if response.is_success else self._accepted
+            return response
+
+        response = await signed_with(headers := await credentials.current())
         if response.status_code not in credentials.rejections:
             return response
         try:
@@ -70,7 +81,7 @@ class Signer:
         if renewed == headers:
             return response
         await response.aclose()
-        response = await send(self._signed(request, renewed))
+        response = await signed_with(renewed)
         if response.is_success and request.method == "POST" and b"tools/call" in request.content:
             self._on_renewal()
         return response

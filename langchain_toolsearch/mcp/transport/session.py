@@ -191,9 +191,14 @@ class Session:
         if not self._ended.done():
             self._ended.set_result(None)
 
-    async def close(self, *, when_idle: bool = False) -> None:
-        while when_idle and self._requests:
+    async def idle(self) -> None:
+        """Wait until no request is under way."""
+        while self._requests:
             await asyncio.wait(self._requests)
+
+    async def close(self, *, when_idle: bool = False) -> None:
+        if when_idle:
+            await self.idle()
         self.end("the connection was closed")
         _, running = await asyncio.wait([self._task], timeout=_CLOSE_TIMEOUT)
         for task in running:

@@ -1,202 +1,174 @@
-"""The connection pool for users: it connects on demand, and closes idle connections."""
+"""The connection pool for users: which connections stay open under the cap."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
-from contextlib import asynccontextmanager
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import Context
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
-from ..auth.credentials import Headers, UserCredentials
-from ..supervisor import Server
-from .user_listing import UserListing
+from .account import Account
+from .attempts import be_patient
 
-SHARED = None
-"""The user id that stands for a server's shared connection."""
-REFUSALS = UserCredentials.rejections
-
-# Refused credentials are tried again only after this many seconds. New ones are tried at once.
-_RETRY_GAP = 5.0
-
-Publish = Callable[[Server], Awaitable[None]]
+# Idle sessions that have served a call are safe while they hold at most this share of the places.
+_PROTECTED_SHARE = 0.75
 
 
 @dataclass(eq=False)
-class Account:
-    """One user's connection to one server, and what that server lists for them."""
+class _Place:
+    """One connection's place under the cap."""
 
-    user: Hashable
-    name: str
-    server: Server | None = None
-    credentials: UserCredentials | None = None
-    listing: UserListing | None = None
-    """The user's tools. They outlast the connection, so that a search need not open one."""
-    is_signed_out: bool = False
-    fresh_until: float = 0.0
-    """While there is no connection, the listing or the refusal is trusted until this time."""
-    used: float = field(default_factory=time.monotonic)
-    in_use: int = 0
-    connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    @property
-    def is_down(self) -> bool:
-        return not self.is_signed_out and (self.server.is_down if self.server else not self.listing)
-
-
-@dataclass(frozen=True)
-class PoolLimits:
-    """The most connections that may be open, and the pool's times in seconds."""
-
-    connections: int
-    idle: float
-    listing_age: float
-    wait: float
+    server: str
+    is_stuck: bool = False
+    """True while its server keeps it waiting. It then counts only against that server."""
+    watcher: asyncio.Task[None] | None = None
 
 
 class ConnectionPool:
-    """Keeps each user's connections, under one cap. It runs on the sessions' event loop.
+    """Gives out the places under the cap. It runs on the sessions' event loop.
 
     Args:
-        limits: The cap, and the times in seconds.
-        ask: Gives a user's credentials for a server.
-        launch: Connects with a user's credentials, or makes the shared connection for None.
+        size: The cap.
+        patience: The seconds for which a busy connection may keep other servers' users waiting.
+        listing_age: The seconds for which a listing is trusted after its connection has closed.
     """
 
-    def __init__(
-        self,
-        limits: PoolLimits,
-        ask: Callable[[Hashable, str], Awaitable[Headers | None]],
-        launch: Callable[[str, UserCredentials | None, Publish], Server],
-    ) -> None:
-        self._limits, self._ask, self._launch = limits, ask, launch
-        self._accounts: dict[tuple[Hashable, str], Account] = {}
-        self.connected: dict[Account, Server] = {}
-        # A connection counts against the cap until it has finished closing.
-        self._capacity = asyncio.Semaphore(limits.connections)
-        self._waiting = 0
+    def __init__(self, size: int, patience: float, listing_age: float) -> None:
+        self._size, self._patience, self._listing_age = size, patience, listing_age
+        # The account that was used longest ago comes first.
+        self._held: dict[Account, _Place] = {}
+        self._being_freed: set[_Place] = set()
+        self._uses: Counter[Account] = Counter()
+        self._calls: Counter[Account] = Counter()
+        self._waiting: dict[Account, tuple[_Place, asyncio.Future[asyncio.Task[None] | None]]] = {}
         self._closing: set[asyncio.Task[None]] = set()
-        self._is_closed = False
-        self._sweeper = asyncio.create_task(self._sweep(), context=Context())
 
-    @asynccontextmanager
-    async def using(self, user: Hashable, name: str, *, to_call: bool) -> AsyncIterator[Account]:
-        """Yield the user's account, or the shared one, and keep it open until the block ends."""
-        if (account := self._accounts.get((user, name))) is None:
-            account = self._accounts[user, name] = Account(user, name)
-        account.in_use += 1
+    def is_in_use(self, account: Account) -> bool:
+        return account in self._uses
+
+    @contextmanager
+    def using(self, account: Account, *, to_call: bool = False) -> Iterator[None]:
+        """Keep the account's connection open until the block ends."""
+        if not self.is_in_use(account) and (place := self._held.get(account)):
+            self._watch(place)
+        counters = [self._uses, self._calls] if to_call else [self._uses]
+        for counter in counters:
+            counter[account] += 1
         try:
-            async with account.connecting:
-                is_own = await self._prepare(account, to_call)
-            if is_own:
-                yield account
-            else:
-                async with self.using(SHARED, name, to_call=to_call) as shared:
-                    yield shared
+            yield
         finally:
-            account.in_use -= 1
-            account.used = time.monotonic()
-            self._make_room()
+            for counter in counters:
+                counter[account] -= 1
+                if not counter[account]:
+                    del counter[account]
+            if place := self._held.pop(account, None):
+                self._held[account], place.is_stuck = place, False
+                self._watch(place, is_busy=self.is_in_use(account))
+            self._hand_out()
 
-    async def refresh(self) -> None:
-        for account in self._accounts.values():
-            account.fresh_until = 0.0
-        await asyncio.gather(*(server.refresh() for server in self.connected.values()))
+    async def take_place(self, account: Account, timeout: float, *, hangs: bool) -> bool:
+        """Wait for a place, inside `using`. `hangs` says that the server is known to hang."""
+        place, granted = _Place(account.name, hangs), asyncio.get_running_loop().create_future()
+        self._waiting[account] = place, granted
+        try:
+            self._hand_out()
+            await asyncio.wait([granted], timeout=timeout)
+        finally:
+            self._waiting.pop(account, None)
+        if granted.done() and (eviction := granted.result()):
+            await asyncio.shield(eviction)
+        if granted.done():
+            self._watch(place)
+        return granted.done()
 
-    async def drop(self, chosen: Callable[[Account], bool]) -> None:
-        """Close and forget the accounts for which `chosen` is true."""
-        self._forget(filter(chosen, self._accounts.values()))
+    def close(self, account: Account) -> None:
+        """Close the account's connection. Its place is free once it has closed, or is stuck."""
+        if place := self._held.get(account):
+            self._being_freed.add(place)
+
+            def free(_: object) -> None:
+                self._being_freed.discard(place)
+                self._hand_out()
+
+            self._evict(account).add_done_callback(free)
+
+    async def closed(self) -> None:
+        """Wait for the connections that are closing."""
         if self._closing:
             await asyncio.wait(self._closing)
 
-    async def close(self) -> None:
-        self._is_closed = True
-        self._sweeper.cancel()
-        await self.drop(lambda _: True)
+    def _hand_out(self) -> None:
+        """Give places to those who wait, calls first, and close what is over the cap."""
+        blocked = set()
+        for account in sorted(self._waiting, key=lambda each: each not in self._calls):
+            if account.name in blocked:
+                continue
+            place, granted = self._waiting[account]
+            rivals = self._rivals(place)
+            victim = self._victim(rivals) if rivals else None
+            if rivals and not victim:
+                blocked.add(account.name)
+                continue
+            if victim:
+                victim.was_evicted |= victim.has_session_state
+            granted.set_result(self._evict(victim) if victim else None)
+            self._held[account] = self._waiting.pop(account)[0]
+        # Connections that were stuck count again, which may be too many.
+        if len(self._held) > self._size:
+            extra = sum(not place.is_stuck for place in self._held.values()) - self._size
+            spare = [a for a in self._held if not (self.is_in_use(a) or a.has_session_state)]
+            for account in spare[: max(extra, 0)]:
+                self.close(account)
 
-    async def _prepare(self, account: Account, to_call: bool) -> bool:
-        """Connect if that is needed. Returns False if the user gets the shared connection."""
-        self._notice_refusal(account)
-        is_fresh = time.monotonic() < account.fresh_until
-        if not account.server and (to_call or not (account.listing and is_fresh)):
-            headers = None
-            if account.user is not SHARED:
-                headers = await self._ask(account.user, account.name)
-                refused = account.credentials if account.is_signed_out and is_fresh else None
-                if not headers or (refused and refused.headers == headers):
-                    account.listing, account.is_signed_out = None, True
-                    return headers is not None
-            elif account.is_signed_out and is_fresh:
-                return True
-            await self._connect(account, headers)
-        if account.server and not account.server.last_attempt:
-            await account.server.settled()
-            self._notice_refusal(account)
-        elif account.server and account.server.is_stale:
-            await account.server.renew_listing()
-            self._notice_refusal(account)
-        return True
+    def _rivals(self, new: _Place) -> set[_Place]:
+        """Return the places of which one must be freed for a new one, or none if there is room."""
+        places = [*self._held.values(), *self._being_freed]
+        if len(places) < self._size:
+            return set()
+        if len(of_its_server := {p for p in places if p.server == new.server}) >= self._size:
+            return of_its_server
+        counted = {place for place in places if not place.is_stuck}
+        return counted if len(counted) >= self._size and not new.is_stuck else set()
 
-    def _notice_refusal(self, account: Account) -> None:
-        """Mark the account as signed out if the server has rejected its credentials."""
-        server, credentials = account.server, account.credentials
-        is_refused = server and server.error and server.error.status in REFUSALS
-        is_withdrawn = server and credentials and credentials.are_withdrawn and account.in_use == 1
-        if is_refused or is_withdrawn:
-            self._disconnect(account)
-            account.listing, account.is_signed_out = None, True
-            account.fresh_until = time.monotonic() + _RETRY_GAP
+    def _victim(self, rivals: set[_Place]) -> Account | None:
+        """Choose the idle connection to close, or None if it is better to wait for a busy one."""
+        with_state = []
+        for account, place in self._held.items():
+            if place in rivals and not self.is_in_use(account):
+                if not account.has_session_state:
+                    return account
+                with_state.append(account)
+        soon_free = sum(not place.is_stuck for place in rivals) - len(with_state)
+        is_protected = soon_free and len(with_state) <= self._size * _PROTECTED_SHARE
+        return None if is_protected else next(iter(with_state), None)
 
-    async def _connect(self, account: Account, headers: Headers | None) -> None:
-        account.is_signed_out = False
-        self._waiting += 1
-        try:
-            self._make_room()
-            async with asyncio.timeout(self._limits.wait):
-                await self._capacity.acquire()
-        except TimeoutError:
-            return
-        finally:
-            self._waiting -= 1
-        if self._is_closed or self._accounts.get((account.user, account.name)) is not account:
-            self._capacity.release()
-            return
+    def _evict(self, account: Account) -> asyncio.Task[None]:
+        """Close a connection. The task ends when it has closed, or has taken too long to."""
+        place, server, account.server = self._held.pop(account), account.server, None
+        self._watch(place, is_busy=False)
+        closing = []
+        if server:
+            fresh_until = min(time.monotonic() + self._listing_age, server.expires_at)
+            account.fresh_until = 0.0 if server.error else fresh_until
+            closing.append(asyncio.create_task(server.close(), context=Context()))
+            self._closing.add(closing[0])
+            closing[0].add_done_callback(self._closing.discard)
 
-        async def publish(server: Server) -> None:
-            listing = await asyncio.to_thread(UserListing.of, server)
-            if account.server is server and listing != account.listing:
-                account.listing = listing
+        async def wait() -> None:
+            if closing and not place.is_stuck:
+                await asyncio.wait(closing, timeout=self._patience)
 
-        ask = partial(self._ask, account.user, account.name)
-        account.credentials = UserCredentials(headers, ask) if headers else None
-        # The connection outlives this run, and must not keep the run's context.
-        server = Context().run(self._launch, account.name, account.credentials, publish)
-        account.server = self.connected[account] = server
+        return asyncio.create_task(wait(), context=Context())
 
-    def _make_room(self) -> None:
-        """Close the connections that have been idle longest, until the cap is kept."""
-        while len(self.connected) + self._waiting > self._limits.connections:
-            if not (idle := [each for each in self.connected if not each.in_use]):
-                return
-            self._disconnect(min(idle, key=lambda each: each.used))
+    def _watch(self, place: _Place, *, is_busy: bool = True) -> None:
+        """Start again to count the time for which a connection waits for its server."""
 
-    def _disconnect(self, account: Account) -> None:
-        if (server := self.connected.pop(account, None)) is None:
-            return
-        account.server = None
-        fresh_until = min(time.monotonic() + self._limits.listing_age, server.expires_at)
-        account.fresh_until = 0.0 if server.error else fresh_until
-        closing = asyncio.create_task(server.close(), context=Context())
-        self._closing.add(closing)
-        closing.add_done_callback(self._closing.discard)
-        closing.add_done_callback(lambda _: self._capacity.release())
+        async def notice_stuck() -> None:
+            await be_patient(self._patience)
+            place.is_stuck = True
+            self._hand_out()
 
-    def _forget(self, accounts: Iterable[Account]) -> None:
-        for account in list(accounts):
-            self._disconnect(self._accounts.pop((account.user, account.name)))
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(self._limits.idle / 10)
-            oldest = time.monotonic() - self._limits.idle
-            self._forget(a for a in self._accounts.values() if not a.in_use and a.used < oldest)
+        if place.watcher:
+            place.watcher.cancel()
+        place.watcher = asyncio.create_task(notice_stuck(), context=Context()) if is_busy else None

@@ -2,49 +2,47 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from langchain_core.tools import BaseTool
-from langgraph.runtime import get_runtime
 
-from ...digests import digest
 from ...errors import IndexUnavailableError
 from ...index.core import IndexCore
 from ...index.server_names import Registration
-from ...index.user_catalog import Definition, UserDocuments, UserServers
+from ...index.user_catalog import Definition, Need, UserDocuments, UserServers
 from ...tools.resolver import NameResolver
-from ...waiting import in_thread, settled
+from ...waiting import in_thread
 from ..auth.credentials import ASK_TO_SIGN_IN
 from ..elicitation.attribution import ServerCall
 from ..error_results import not_sent, not_this_users, sign_in_needed
-from ..invoke import Send, call_tool
+from ..invoke import Send, call_tool, on_session, unavailable
 from ..listing import ListedTool
 from ..loop import SessionLoop, UserLoop
 from ..registrations import Registrations
-from .pool import ConnectionPool
+from ..transport.session import Session
+from .account import SHARED
+from .accounts import Accounts
+from .attempts import Urgency
+from .resets import SessionResets
+from .runs import Run, Runs, UserFunction
 from .user_listing import UserListing
 
 logger = logging.getLogger(__name__)
 
-UserFunction = Callable[[Any], Any]
 MakeTool = Callable[[ListedTool, str, str | None, Send], BaseTool]
 
+_T = TypeVar("_T")
 
-class OpenPool(NamedTuple):
-    """The pool and the event loops, which exist only while the servers are open."""
 
-    pool: ConnectionPool
+class OpenAccounts(NamedTuple):
+    """The users' accounts and the event loops, which exist only while the servers are open."""
+
+    accounts: Accounts
     loop: SessionLoop
     user_loop: UserLoop
-
-
-class _AccountState(NamedTuple):
-    listing: UserListing | None
-    is_down: bool
-    is_signed_out: bool
 
 
 class UserTools:
@@ -53,9 +51,10 @@ class UserTools:
     def __init__(
         self, user: UserFunction, index: IndexCore, resolver: NameResolver | None, make: MakeTool
     ) -> None:
-        self._user, self._index, self._make = user, index, make
+        self._runs, self._index, self._make = Runs(user), index, make
         self.registrations = Registrations(index, resolver, is_personal=True)
-        self.open: OpenPool | None = None
+        self.open: OpenAccounts | None = None
+        self._resets = SessionResets()
         index.serve_users(self)
 
     @property
@@ -65,58 +64,75 @@ class UserTools:
     async def retire(self, names: Collection[str]) -> None:
         self.registrations.close(names)
         if self.open:
-            await self.open.pool.drop(lambda account: account.name in names)
+            await self.open.accounts.drop_servers(names)
         await asyncio.to_thread(self._index.index_for_user, {})
 
-    def servers_of(self, runtime: Any) -> UserServers:
-        """Return what the servers list for this run's user. It blocks while they connect."""
+    async def disconnect(self, user: Hashable) -> None:
+        self._resets.forget(user)
+        if self.open:
+            await self.open.accounts.drop_user(user)
+
+    async def close(self) -> None:
+        if self.open:
+            self.open.accounts.stop()
+            await self.retire(self.servers)
+            self.open = None
+
+    def servers_of(self, runtime: Any, need: Need) -> UserServers:
+        """Return what the servers list for this run's user. It blocks while needed ones connect."""
         sources, open_ = self.registrations.by_name, self.open
         if not sources or not open_:
             return UserServers(down=[*sources])
-        user = self._user_of(runtime)
+        run = self._runs.of(runtime)
+        if urgencies := _urgencies(need, sources):
+            with suppress(ConnectionError), open_.user_loop.blocked_by_this_thread():
+                open_.loop.submit(self._reach(run, urgencies, need.is_search)).result()
+        accounts = open_.accounts.known(run.user)
 
-        async def reach(name: str) -> _AccountState:
-            async with open_.pool.using(user, name, to_call=False) as account:
-                return _AccountState(account.listing, account.is_down, account.is_signed_out)
+        def is_confirmed(name: str) -> bool:
+            """A search shows a listing only if `credentials` has vouched for it in this run."""
+            return not need.is_search or name in run.asked or run.user is SHARED
 
-        async def reach_all() -> list[_AccountState]:
-            return await asyncio.gather(*map(reach, sources))
-
-        try:
-            with open_.user_loop.blocked_by_this_thread():
-                reached = open_.loop.submit(reach_all()).result()
-        except ConnectionError:
-            return UserServers(down=[*sources])
-        states = dict(zip(sources.values(), reached, strict=True))
-        listings = {source: each.listing for source, each in states.items() if each.listing}
+        listings = {
+            source: listing
+            for name, source in sources.items()
+            if (account := accounts.get(name)) and (listing := account.listing)
+            if run.can_use_listing(account) and is_confirmed(name)
+        }
         self._index_new(listings)
         indexed = {
-            s: each.held for s, each in listings.items() if isinstance(each.held, UserDocuments)
+            source.server: each.held
+            for source, each in listings.items()
+            if isinstance(each.held, UserDocuments)
         }
-        unindexed = listings.keys() - indexed.keys()
+        signed_out = [n for n in sources if n in accounts and accounts[n].is_signed_out]
+        unlisted = [name for name in sources if name not in indexed and name not in signed_out]
+        down = [name for name in indexed if accounts[name].is_down]
+        down += [name for name in unlisted if name in urgencies]
         return UserServers(
-            list(indexed.values()),
-            [
-                source.server
-                for source, each in states.items()
-                if each.is_down or source in unindexed
-            ],
-            [source.server for source, each in states.items() if each.is_signed_out],
-            digest(ascii(user), 16),
+            [*indexed.values()], down, signed_out, run.user_digest, unlisted, sources
         )
 
-    def _user_of(self, runtime: Any) -> Hashable:
-        if runtime is None:
-            with suppress(RuntimeError):
-                runtime = get_runtime()
-        if runtime is None:
-            raise RuntimeError("Each user has their own tools, so use them inside a graph's run.")
-        user = settled(self._user(runtime), "user")
-        if not isinstance(user, Hashable):
-            raise TypeError(
-                f"user= must return an id, such as a string, not a {type(user).__name__}."
-            )
-        return user
+    async def on_session(self, name: str, work: Callable[[Session, float], Awaitable[_T]]) -> _T:
+        """Run `work`, which only reads, on the session of the current run's user."""
+        run = await in_thread(self._runs.of)
+        if not (open_ := self.open):
+            raise unavailable(name, None)
+
+        async def read() -> _T:
+            async with open_.accounts.calling(run, name) as account:
+                if account.is_signed_out or not account.server:
+                    raise unavailable(
+                        name, ASK_TO_SIGN_IN if account.is_signed_out else account.failure
+                    )
+                return await on_session(account.server, work)
+
+        return await open_.loop.run(read())
+
+    async def _reach(self, run: Run, urgencies: dict[str, Urgency], is_search: bool) -> None:
+        if self.open:
+            reach = partial(self.open.accounts.reach, run, is_search=is_search)
+            await asyncio.gather(*(reach(name, urgency) for name, urgency in urgencies.items()))
 
     def _index_new(self, listings: dict[Registration, UserListing]) -> None:
         """Index new listings in one step, so that names follow the order of the servers."""
@@ -147,21 +163,31 @@ class UserTools:
 
     async def _send(self, source: Registration, tool: str, version: str, call: ServerCall) -> Any:
         """Send a call as the current run's user. All users share one tool object."""
-        user = await in_thread(lambda: self._user_of(None))
+        run = await in_thread(self._runs.of)
         if source.is_closed or not (open_ := self.open):
             return not_sent(call, source.server, "it is closed")
 
         async def send() -> Any:
-            async with open_.pool.using(user, source.server, to_call=True) as account:
+            async with open_.accounts.calling(run, source.server) as account:
                 if account.is_signed_out:
                     return sign_in_needed(call, source.server, ASK_TO_SIGN_IN)
-                if not (server := account.server):
-                    return not_sent(call, source.server, "all of its connections are in use")
-                if server.tools is None:
-                    return not_sent(call, source.server, str(server.error))
+                if source.is_closed or not (account.server and run.can_use_listing(account)):
+                    return not_sent(call, source.server, account.failure or "it is closed")
                 versions = account.listing.versions if account.listing else {}
                 if versions.get(tool) != version or call.tool not in versions:
                     return not_this_users(call)
-                return await call_tool(server, call)
+                is_reset = partial(self._resets.is_reset, run, account, call.caller)
+                return await call_tool(account.server, call, is_reset)
 
         return await open_.loop.run(send())
+
+
+def _urgencies(need: Need, sources: dict[str, Registration]) -> dict[str, Urgency]:
+    """Return the servers that a step has to contact, and how long it waits for each."""
+    used = [each for name, each in sources.items() if name in need.wanted or name in need.required]
+    # A server's first listing names its tools, and earlier servers get to choose first.
+    ahead = [other for each in used if each.is_awaited for other in each.ahead if other.is_awaited]
+    return {
+        each.server: Urgency.NEEDED if each.server in need.required else Urgency.WANTED
+        for each in (*ahead, *used)
+    }

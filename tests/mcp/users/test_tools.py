@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import uuid
 from contextlib import contextmanager
 
 import pytest
@@ -37,7 +38,7 @@ def serve(team):
 
 def talk(servers, user, *replies, **options):
     run = Driver("agent", "sync", ToolSearch(servers.index, **options), [*replies, "ok"])
-    return run.run(context={"user": user})
+    return run.run(thread=uuid.uuid4().hex, context={"user": user})
 
 
 def notes(servers, user):
@@ -102,20 +103,20 @@ def test_names_go_by_the_order_of_the_servers_and_are_the_same_for_everyone(serv
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_credentials_are_asked_for_again_when_rejected(serve, team, is_async):
-    asked = []
+    asked, cached = [], [1, 1, 1]
 
     def credentials(user, server):
         asked.append((user, server))
-        return bearer(user, len(asked))
+        return bearer(user, cached.pop() if cached else 2)
 
     async def acredentials(user, server):
         return credentials(user, server)
 
     with serve(acredentials if is_async else credentials) as servers:
         assert notes(servers, "bob") == notes(servers, "bob") == "notes for bob"
-        assert asked == [("bob", "hr")]
+        assert asked == [("bob", "hr")] * 2
         team.control(revoked=["token-bob-1"], admins=["bob"])
-        assert notes(servers, "bob") == "notes for bob" and len(asked) == 2
+        assert notes(servers, "bob") == "notes for bob" and len(asked) == 4
         assert talk(servers, "bob", load("fire_employee")).bound[1] == ["fire_employee"]
     assert len(team.control()["ran"]) == 3
 
@@ -282,6 +283,6 @@ def test_the_programmers_mistakes_raise(serve):
         MCPServers(user=of_the_run, index=ToolIndex(strategy="regex"))
     with serve(lambda user, server: "token-bob-1") as servers:
         with pytest.raises(TypeError, match="must return headers"):
-            talk(servers, "bob")
+            talk(servers, "bob", find("notes"))
         with pytest.raises(TypeError, match="must return an id"):
             talk(servers, {"name": "bob"})
