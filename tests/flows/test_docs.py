@@ -1,35 +1,19 @@
 """The Python examples of each page run in order, against a model with scripted replies."""
 
 import itertools
-import os
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 import langchain_toolsearch
 
-from ..providers.loopback import Loopback
+from ..pages import blocks, is_for_this_sdk, run_blocks
 from ..samples import ROOT
-from ..servers import IS_SDK_2
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
-RUNNER = """
-import ast, asyncio, sys
-code = compile(sys.stdin.read(), "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-if pending := eval(code, {"__name__": "__main__"}):
-    asyncio.run(pending)
-"""
-
-
-def examples(page):
-    """Return the page's Python blocks as one program, without those for the other MCP SDK."""
-    other = "from langchain_mcp_adapters" if IS_SDK_2 else "from langchain.mcp"
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    return "\n".join(block for block in blocks if other not in block)
+# These pages need files, services or certain replies, so tests of their own run their code.
+TESTED_ELSEWHERE = {"moving.md", "recipes.md"}
+WITH_EXAMPLES = [page for page in PAGES if blocks(page) and page.name not in TESTED_ELSEWHERE]
 
 
 def config_file(page):
@@ -43,31 +27,12 @@ def anchor_of(heading):
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
-def uvx_with_our_settings(folder):
-    """Write a `uvx` that sets the variables for uv's package index, which servers do not get."""
-    needed = [f"{k}={v}" for k, v in os.environ.items() if re.match(r"UV_|SSL_CERT|\w+_PROXY", k)]
-    script = folder / "uvx"
-    script.write_text(f'#!/bin/sh\nexec env {shlex.join([*needed, shutil.which("uvx")])} "$@"\n')
-    script.chmod(0o700)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
-    uvx_with_our_settings(tmp_path)
     if config := config_file(page):
         (tmp_path / "mcp.json").write_text(config, "utf-8")
-    with Loopback("openai", itertools.repeat("A scripted reply.")) as api:
-        settings = {"OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": "none"}
-        done = subprocess.run(
-            [sys.executable, "-X", "utf8", "-c", RUNNER],
-            input=examples(page),
-            env=os.environ | settings | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"},
-            cwd=tmp_path,
-            capture_output=True,
-            encoding="utf-8",
-        )
-    assert done.returncode == 0, done.stderr
-    assert not re.search("MCP server .* (failed|is not started)", done.stderr), done.stderr
+    program = filter(is_for_this_sdk, blocks(page))
+    run_blocks(program, tmp_path, itertools.repeat("A scripted reply."))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
