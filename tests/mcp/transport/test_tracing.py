@@ -156,6 +156,24 @@ def test_the_switch_shows_the_arguments_and_no_secret(otel, web, monkeypatch):
     assert "Zanzibar" not in otel.everything
 
 
+@pytest.mark.parametrize("switch", ["NO_CONTENT", "SPAN_ONLY"])
+async def test_other_requests_have_spans_and_a_uri_is_content(otel, web, monkeypatch, switch):
+    def serve(message, reply):
+        result = {"contents": [], "messages": []}
+        is_ours = message["method"] in ("resources/read", "prompts/get")
+        return is_ours and reply.send(200, answer(message, result=result))
+
+    monkeypatch.setenv(SWITCH, switch)
+    async with MCPServers(connections(web(fault=serve))) as servers:
+        with otel.span("request"):
+            await servers.get_resources("web", "file:///Zanzibar")
+            await servers.get_prompt("web", "review", {"code": "Atlantis"})
+    assert otel.parent_of(otel.one("resources/read")) == "request"
+    assert otel.one("prompts/get review").attributes["gen_ai.prompt.name"] == "review"
+    assert ("Zanzibar" in otel.everything) == (switch == "SPAN_ONLY")
+    assert "Atlantis" not in otel.everything
+
+
 @on_sdk_2
 async def test_the_applications_own_client_keeps_the_sdks_spans(otel, web):
     from mcp import Client
