@@ -13,6 +13,7 @@ PARTS = [
     "languages",
     "models",
     "speed",
+    "start",
     "step",
     "scale",
     "tokens",
