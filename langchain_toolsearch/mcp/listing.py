@@ -15,7 +15,10 @@ from ..tools.arguments import with_valid_keys
 from ..tools.schemas import portable
 from . import sdk
 from .config import Connection
+from .config.restrictions import allows_reader, reader_name
 from .faults import Fault, Refusal, SessionExpired
+from .resources.survey import reader_description
+from .transport import resource_reader
 from .transport.paging import MAX_ENTRIES, Page, pages_of
 from .transport.session import Session
 
@@ -58,7 +61,10 @@ class Listing(NamedTuple):
 async def list_tools(
     session: Session, connection: Connection, timeout: float, *, has_worked: bool
 ) -> Listing:
-    """List a server's tools. `has_worked` is true if this session has listed some before."""
+    """List a server's tools, and the reader that we add if it has resources.
+
+    `has_worked` is true if this session has listed some before.
+    """
     try:
         async with asyncio.timeout(timeout):
             pages = [page async for page in pages_of(session.list_page, "tools", "tool")]
@@ -66,7 +72,7 @@ async def list_tools(
         raise Fault(f"listing its tools timed out after {timeout:g} s") from None
     except (Refusal, ValidationError, Fault) as error:
         status = error.status if isinstance(error, Fault) else None
-        if has_worked and status in (400, 404):
+        if has_worked and session.has_listed_tools and status in (400, 404):
             # The same request worked before, so the server no longer knows the session.
             session.retire(expired := SessionExpired(status=status))
             raise expired from None
@@ -75,7 +81,29 @@ async def list_tools(
         if is_passing or session.ready.result().has_tools:
             raise
         pages = []
-    return await asyncio.to_thread(_checked, pages, connection, session)
+    listing = await asyncio.to_thread(_checked, pages, connection, session)
+    own_tools = listing.tools.keys() | listing.left_out.keys()
+    if session.has_resources and allows_reader(session.name, connection, own_tools):
+        listing.tools.update(await _reader(session, timeout))
+    return listing
+
+
+async def _reader(session: Session, timeout: float) -> dict[str, ListedTool]:
+    """Return the reader by its name, or nothing if the server holds no resources."""
+    description = await reader_description(session, timeout)
+    if session.has_expired:
+        raise SessionExpired
+    if description is None:
+        return {}
+    reader = ListedTool.model_validate(
+        {
+            "name": reader_name(session.name),
+            "description": description,
+            "inputSchema": resource_reader.SCHEMA,
+            "annotations": {"readOnlyHint": True, "destructiveHint": False},
+        }
+    )
+    return {reader.name: reader}
 
 
 def _checked(pages: list[Page], connection: Connection, session: Session) -> Listing:
@@ -104,6 +132,8 @@ def _usable(entry: object, session: Session) -> ListedTool:
     tool = ListedTool.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
     if (tool.execution or {}).get("taskSupport") == "required":
         raise ValueError("it runs only as an MCP task, which this client does not support")
+    if tool.name == reader_name(session.name):
+        raise ValueError("its name is reserved for the tool that reads resources")
     if len(tool.name) > MAX_NAME:
         raise ValueError(f"its name is over {MAX_NAME:,} characters")
     if len(tool.description or "") > MAX_DESCRIPTION - 1_000:

@@ -63,6 +63,18 @@ def answer(method, params):
         }
     if method == "tools/list":
         return page(spec, params.get("cursor"))
+    if method == "resources/read":
+        return {"contents": spec["contents"][params["uri"]]}
+    if method == "resources/list" and spec.get("endless_resources"):
+        number = int(params.get("cursor", 0))
+        return {"resources": [{"uri": f"n://{number}"}], "nextCursor": str(number + 1)}
+    if method == "resources/list":
+        time.sleep(spec.get("resources_delay", 0))
+        return {"resources": spec["resources"]}
+    if method == "resources/templates/list":
+        return {"resourceTemplates": spec["templates"]}
+    if method == "prompts/get":
+        return {"messages": spec["prompts"][params["name"]]}
     if method == "tools/call":
         reply = {"server": spec["label"], "tool": params["name"], "args": params["arguments"]}
         note("calls", reply)
@@ -103,6 +115,8 @@ def main():
 
 
 def respond(request):
+    if request["method"] in read_spec().get("ignores", ()):
+        return
     line = read_spec().get("line")
     if line and request["method"] == "tools/call":
         sys.stdout.buffer.write(line.replace("ID", str(request["id"])).encode("latin-1") + b"\n")

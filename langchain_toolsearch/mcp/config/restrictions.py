@@ -1,9 +1,10 @@
 """The keys of an entry that limit its server. Each is honoured, or the server is refused."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from ...errors import ConfigError
+from ...tools.valid_names import make_valid
 from .values import Table, flag, folded, tool_names
 
 TOOL_LISTS = {
@@ -13,6 +14,11 @@ TOOL_LISTS = {
         "exclude_tools",
     ),
 }
+EDITORS_READERS = (
+    *("ListMcpResourcesTool", "ReadMcpResourceTool"),
+    *("list_mcp_resources", "read_mcp_resource"),
+)
+"""The tools with which Claude Code and Gemini CLI reach resources, as our reader does."""
 NO_SANDBOX = (
     'asks for a sandbox, which only its editor has. Put one in "command", and remove the key'
 )
@@ -55,6 +61,30 @@ class ToolLimits:
     def as_keys(self) -> dict[str, list[str]]:
         keys = {} if self.included is None else {"include_tools": self.included}
         return keys | ({"exclude_tools": [*dict.fromkeys(self.excluded)]} if self.excluded else {})
+
+
+def reader_name(server: str) -> str:
+    """Return the original name of the tool that we add to read this server's resources.
+
+    MCP's tool names have no spaces, so it cannot be taken for one of the server's own tools. The
+    model sees it with underscores. It holds the server's name so that readers need no aliases.
+    """
+    return f"read {server} resource"
+
+
+def allows_reader(server: str, connection: Table, own_tools: Collection[object] = ()) -> bool:
+    """True if a connection's tool lists let its server have a reader.
+
+    The lists may spell the reader with underscores. If one of `own_tools` has that name, then
+    including it does not include the reader.
+    """
+    name = reader_name(server)
+    spelling, included = make_valid(name), connection.get("include_tools")
+    if {name, spelling, *EDITORS_READERS}.intersection(connection.get("exclude_tools") or ()):
+        return False
+    return (
+        included is None or name in included or (spelling in included and spelling not in own_tools)
+    )
 
 
 def is_off(entry: Table) -> bool:

@@ -38,9 +38,15 @@ def _valid_block(block: Any) -> Any:
             return form
     if isinstance(block.get("text"), str):
         return _text(block["text"])
-    # Text under these keys is Base64, which tells a model nothing.
-    shown = {k: v for k, v in plain.items() if not (k in ("data", "blob") and isinstance(v, str))}
+    shown = _without_base64(plain)
     return _text(f"[A block of an unknown form: {json.dumps(shown, ensure_ascii=False)}]")
+
+
+def _without_base64(block: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the encoded data of a block or of its resource, which tells a model nothing."""
+    shown = {k: v for k, v in block.items() if not (k in ("data", "blob") and isinstance(v, str))}
+    resource = shown.get("resource")
+    return shown | ({"resource": _without_base64(resource)} if isinstance(resource, dict) else {})
 
 
 def _text(text: str) -> dict[str, str]:

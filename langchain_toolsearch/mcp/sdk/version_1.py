@@ -135,5 +135,9 @@ class ClientV1:
     def must_subscribe(self) -> bool:
         return False
 
+    @property
+    def has_notices(self) -> bool:
+        return False
+
     def notices(self) -> Any:
         raise NotImplementedError("Before protocol 2026-07-28, notices come unasked.")

@@ -132,11 +132,23 @@ class ClientV2:
 
     @property
     def must_subscribe(self) -> bool:
-        return self.is_modern and self.has_tools and bool(self._tools.list_changed)
+        """True if the server announces changes of its tool list, but only to a subscriber."""
+        return self._announces(self._tools)
+
+    @property
+    def has_notices(self) -> bool:
+        """True if there are changes of the tools or the resources to subscribe to."""
+        return self.must_subscribe or self._announces(self._resources)
 
     def notices(self) -> Any:
-        """Return a context manager that subscribes to changes of the tool list."""
-        return self._client.listen(tools_list_changed=True)
+        """Return a context manager that subscribes to changes of those lists."""
+        return self._client.listen(
+            tools_list_changed=self.must_subscribe,
+            resources_list_changed=self._announces(self._resources),
+        )
+
+    def _announces(self, capability: Any) -> bool:
+        return self.is_modern and capability is not None and bool(capability.list_changed)
 
 
 def _resuming(

@@ -5,9 +5,10 @@ import logging
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -16,10 +17,11 @@ from ...text import printable
 from .. import sdk
 from ..auth.redaction import Secrets
 from ..config import Connection
+from ..config.restrictions import allows_reader, reader_name
 from ..elicitation.attribution import Caller, ServerCall
 from ..elicitation.interrupts import InputRequired
 from ..faults import Fault, Refusal, SessionExpired, innermost
-from . import stdio
+from . import resource_reader, stdio
 from .elicitation_handler import ElicitationHandler
 from .http import HttpGuard
 from .reconnect import ReconnectPace
@@ -70,6 +72,10 @@ class Session:
         self._requests: dict[asyncio.Task[Any], Exchange] = {}
         self._background: set[asyncio.Task[Any]] = set()
         self.was_called = False
+        """True once one of the server's own tools has been called. The reader does not count."""
+        self.has_listed_tools = False
+        self.has_given_links = False
+        """True once a result has linked to a resource that only this server can give."""
         self.born = time.monotonic()
         loop = asyncio.get_running_loop()
         self.ready: asyncio.Future[sdk.MCPClient] = loop.create_future()
@@ -118,6 +124,7 @@ class Session:
         """Return one page of the tool list, in the server's own JSON."""
         exchange = Exchange()
         await self._request(lambda client: client.list_page(cursor), exchange)
+        self.has_listed_tools = True
         return exchange.result
 
     async def ask(
@@ -133,40 +140,29 @@ class Session:
         """
         async with self._calling(caller, timeout) if caller else nullcontext():
             exchange = Exchange(Deadline(timeout), caller=caller)
-            # The SDK rejects a whole result for one flaw, so we read the JSON that `Wire` kept.
-            try:
-                await self._request(lambda client: client.ask(method, parameters), exchange)
-            except ValidationError:
-                if exchange.result is None:
-                    raise
-            return exchange.result
+            return await self._ask(exchange, (), method, parameters)
 
     async def call(
         self, call: ServerCall, schema: dict[str, Any], progress: Any, timeout: float
     ) -> Any:
         """Call a tool whose input schema is `schema`, and return its result or its `InputRequired`.
 
+        The tool may be the reader that we add for the server's resources.
         Raises `Fault`, `Refusal`, `TimeoutError`, or `ValueError` for a malformed result.
         """
-        self.was_called = True
-
-        def send(client: sdk.MCPClient) -> Awaitable[Any]:
-            return client.call(call.tool, call.arguments, progress, *call.answers or ())
-
+        is_reader = call.tool == reader_name(self.name)
+        self.was_called |= not is_reader
         async with self._calling(call.caller, timeout):
             exchange, sent_at = Exchange(Deadline(timeout), caller=call.caller), time.monotonic()
-            if self.mirrors_arguments:
-                exchange.headers = sdk.argument_headers(schema, call.arguments)
             try:
-                return await self._request(send, exchange)
+                if is_reader:
+                    ask = partial(self._ask, exchange, call.answers or ())
+                    return await resource_reader.serve(ask, call.arguments)
+                return await self._call_tool(exchange, call, schema, progress)
             except Refusal:
                 if not exchange.is_paused:
                     raise
                 return InputRequired.of(exchange.result)
-            except ValidationError:
-                if exchange.result is None:
-                    raise
-                return sdk.lenient_result(exchange.result)
             except TimeoutError:
                 self._end_if_silent(sent_at)
                 raise
@@ -179,6 +175,10 @@ class Session:
         cause = self.retired.result()
         # It is a plain `Fault`, since `SessionExpired` would promise that nothing ran.
         return replace(Fault(**vars(cause)), cause=f"{cause.cause}{said}", maybe_run=maybe_run)
+
+    def report_list_change(self) -> None:
+        """Have the server's tools listed again."""
+        self._on_list_changed()
 
     def retire(self, cause: Fault) -> None:
         """Take no more requests. Those under way may still finish."""
@@ -203,6 +203,43 @@ class Session:
         _, running = await asyncio.wait([self._task], timeout=_CLOSE_TIMEOUT)
         for task in running:
             task.cancel()
+
+    async def _call_tool(
+        self, exchange: Exchange, call: ServerCall, schema: dict[str, Any], progress: Any
+    ) -> Any:
+        def send(client: sdk.MCPClient) -> Awaitable[Any]:
+            return client.call(call.tool, call.arguments, progress, *call.answers or ())
+
+        if self.mirrors_arguments:
+            exchange.headers = sdk.argument_headers(schema, call.arguments)
+        try:
+            result = await self._request(send, exchange)
+        except ValidationError:
+            if exchange.result is None:
+                raise
+            result = sdk.lenient_result(exchange.result)
+        links = resource_reader.links_in(exchange.result)
+        if not (links and self.has_resources and allows_reader(self.name, self._connection)):
+            return result
+        if all(link.startswith(("http://", "https://")) for link in links):
+            # The protocol keeps these schemes for what a client fetches from the web by itself.
+            return result
+        if not self.has_given_links:
+            self.has_given_links = True
+            self.report_list_change()
+        return resource_reader.with_way_to_follow(result, reader_name(self.name))
+
+    async def _ask(
+        self, exchange: Exchange, answers: Sequence[Any], method: str, parameters: dict[str, Any]
+    ) -> Any:
+        exchange.result = None
+        try:
+            await self._request(lambda client: client.ask(method, parameters, *answers), exchange)
+        except ValidationError:
+            # The SDK rejects a whole result for one flaw, so we read the JSON that `Wire` kept.
+            if exchange.result is None:
+                raise
+        return exchange.result
 
     def _calling(self, caller: Caller, timeout: float) -> AbstractAsyncContextManager[None]:
         in_turn = self.wire.takes_requests and self._is_one_stream and not self.is_modern
@@ -287,7 +324,7 @@ class Session:
             async with sdk.MCPClient.open(
                 (self.wire.incoming, self.wire), options, probe=probe
             ) as it:
-                if it.must_subscribe:
+                if it.has_notices:
                     await self._follow_notices(it)
                 self.ready.set_result(it)
                 await asyncio.Event().wait()
