@@ -70,8 +70,8 @@ def sdk(tmp_path):
 def web():
     started = []
 
-    def start(*arguments, **options):
-        started.append(WebServer(*arguments, **options))
+    def start(*arguments, kind=WebServer, **options):
+        started.append(kind(*arguments, **options))
         return started[-1]
 
     yield start

@@ -51,6 +51,8 @@ class Need(NamedTuple):
     """The servers that the step waits for."""
     is_search: bool = False
     """True if the step may show the model tools that it has not seen."""
+    is_last_hope: bool = False
+    """True if the step also waits for the wanted servers, since no other has the tool."""
 
 
 class UserServers(NamedTuple):

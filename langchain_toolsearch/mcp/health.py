@@ -49,7 +49,7 @@ class Health:
             return
         if not self.error:
             logger.warning("MCP server %r failed, and will be retried: %s", self._name, error)
-        self._record(error, needs_sign_in=error.needs_sign_in)
+        self._record(error, needs_sign_in=error.needs_sign_in or error.challenge is not None)
 
     def record_bad_entry(self, error: Exception) -> None:
         logger.warning("MCP server %r is not started: %s", self._name, error)

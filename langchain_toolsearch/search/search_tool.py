@@ -126,7 +126,7 @@ class SearchTurn:
         """Wait if the servers that have answered lack the tool. Returns True if more have now."""
         slow = self._tools.view.unlisted
         if slow and (found.doubtful or search_notes.absent_names(query, self._tools, found, ())):
-            self._tools = self._tools.needing(Need(required=slow, is_search=True))
+            self._tools = self._tools.needing(Need(slow, is_search=True, is_last_hope=True))
         return self._tools.view.unlisted != slow
 
     def prefetch(self, query: str) -> list[Binding]:

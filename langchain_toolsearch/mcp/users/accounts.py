@@ -135,7 +135,7 @@ class Accounts:
         if (asked := run.asked.get(account.name)) is None:
             return True
         has_answer = account.credentials or account.uses_shared
-        gap = _RETRY_GAP if urgency is Urgency.WANTED else 0
+        gap = 0 if urgency in (Urgency.NEEDED, Urgency.CALL) else _RETRY_GAP
         return time.monotonic() > asked + gap if account.is_signed_out else not has_answer
 
     async def _ask_for(self, account: Account, attempt: Attempt) -> None:

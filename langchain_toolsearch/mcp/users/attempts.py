@@ -20,8 +20,10 @@ class Urgency(Enum):
 
     WANTED = auto()
     """The run goes on without the server, once that is late."""
+    HOPED_FOR = auto()
+    """The run waits until the timeout, and not at all if an attempt has already timed out."""
     NEEDED = auto()
-    """The run waits until the timeout, unless an earlier attempt has already waited that long."""
+    """The run waits until the timeout, or only until it is late if an attempt has timed out."""
     CALL = auto()
     """The run waits until the timeout."""
 
@@ -63,8 +65,7 @@ class Attempts:
     ) -> Attempt | None:
         """Start an attempt, or join this user's. Returns None if the run is not to wait for it."""
         if (attempt := self._under_way.get(user)) is None:
-            is_spare = urgency is Urgency.WANTED and self.hangs_for(user)
-            if is_spare and len(self._under_way) >= _PROBES:
+            if self._is_given_up(user, urgency) and len(self._under_way) >= _PROBES:
                 return None
             attempt = self._start(user, work)
         assert attempt.task
@@ -103,11 +104,20 @@ class Attempts:
         if (attempt := self._under_way.pop(user, None)) and attempt.task:
             attempt.task.cancel()
 
+    def _is_given_up(self, user: Hashable, urgency: Urgency) -> bool:
+        """True if a run does not wait at all, because of what earlier attempts have shown."""
+        if urgency is Urgency.HOPED_FOR:
+            return self._is_dead_for(user)
+        return urgency is Urgency.WANTED and self.hangs_for(user)
+
+    def _is_dead_for(self, user: Hashable) -> bool:
+        return self._has_timed_out and self.hangs_for(user)
+
     def _is_worth_waiting(self, attempt: Attempt, urgency: Urgency) -> bool:
-        hangs = self.hangs_for(attempt.user)
-        if urgency is Urgency.WANTED:
-            return not (attempt.is_late or hangs)
-        return urgency is Urgency.CALL or not (attempt.is_late and hangs and self._has_timed_out)
+        if not attempt.is_late:
+            return not self._is_given_up(attempt.user, urgency)
+        is_patient = urgency is not Urgency.WANTED and not self._is_dead_for(attempt.user)
+        return is_patient or urgency is Urgency.CALL
 
     def _start(self, user: Hashable, work: Callable[[Attempt], Awaitable[None]]) -> Attempt:
         attempt = self._under_way[user] = Attempt(user)

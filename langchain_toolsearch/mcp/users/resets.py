@@ -2,16 +2,21 @@
 
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ...search.loaded_state import field_of
 from ..elicitation.attribution import Caller
+from ..invoke import IsReset
 from ..transport.session import Session
 from .account import Account
 from .runs import Run
 
 MAX_REMEMBERED = 100_000
+
+_Key = tuple[Hashable, str, str | None]
+"""A user, a server and a thread."""
 
 
 class _Served(NamedTuple):
@@ -28,30 +33,46 @@ class SessionResets:
     """Remembers the session on which each thread last called each server."""
 
     def __init__(self) -> None:
-        self._last: OrderedDict[tuple[Hashable, str, str | None], _Served | _Told] = OrderedDict()
+        self._last: OrderedDict[_Key, _Served | _Told] = OrderedDict()
 
-    def is_reset(self, run: Run, account: Account, caller: Caller, session: Session) -> bool:
-        """Record a call that is about to be sent. Returns True if it must be refused."""
-        key = run.user, account.name, run.thread
-        last = self._last.pop(key, None)
-        if isinstance(last, _Served):
-            # A user's runs without a thread share one key, though each may be a new conversation.
-            is_new = run.thread is None and last.run() is not run and _is_first_request(caller)
-            is_reset = last.session() is not session and not is_new
-        else:
-            is_reset = last == _Told(caller.run)
-        is_reset, account.was_evicted = is_reset or account.was_evicted, False
-        if is_reset:
-            self._last[key] = _Told(caller.run)
-        elif session.is_stateful:
-            self._last[key] = _Served(weakref.ref(session), weakref.ref(run))
-        if len(self._last) > MAX_REMEMBERED:
-            self._last.popitem(last=False)
-        return is_reset
+    @contextmanager
+    def watching(self, run: Run, account: Account, caller: Caller) -> Iterator[IsReset]:
+        """Yield the check for one call, and afterwards record the session that got the call."""
+        key, used = (run.user, account.name, run.thread), None
+
+        def is_reset(session: Session) -> bool:
+            nonlocal used
+            if account.was_evicted or _is_lost(self._last.get(key), run, caller, session):
+                account.was_evicted, used = False, None
+                self._record(key, _Told(caller.run))
+                return True
+            used = session
+            return False
+
+        try:
+            yield is_reset
+        finally:
+            if used and used.is_stateful:
+                self._record(key, _Served(weakref.ref(used), weakref.ref(run)))
 
     def forget(self, user: Hashable) -> None:
         for key in [key for key in self._last if key[0] == user]:
             del self._last[key]
+
+    def _record(self, key: _Key, outcome: _Served | _Told) -> None:
+        self._last[key] = outcome
+        self._last.move_to_end(key)
+        if len(self._last) > MAX_REMEMBERED:
+            self._last.popitem(last=False)
+
+
+def _is_lost(last: _Served | _Told | None, run: Run, caller: Caller, session: Session) -> bool:
+    if not isinstance(last, _Served):
+        return last == _Told(caller.run)
+    if last.session() is session:
+        return False
+    # A user's runs without a thread share one key, though each may be a new conversation.
+    return run.thread is not None or last.run() is run or not _is_first_request(caller)
 
 
 def _is_first_request(caller: Caller) -> bool:

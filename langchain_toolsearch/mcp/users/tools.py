@@ -176,8 +176,8 @@ class UserTools:
                 versions = account.listing.versions if account.listing else {}
                 if versions.get(tool) != version or call.tool not in versions:
                     return not_this_users(call)
-                is_reset = partial(self._resets.is_reset, run, account, call.caller)
-                return await call_tool(account.server, call, is_reset)
+                with self._resets.watching(run, account, call.caller) as is_reset:
+                    return await call_tool(account.server, call, is_reset)
 
         return await open_.loop.run(send())
 
@@ -187,7 +187,7 @@ def _urgencies(need: Need, sources: dict[str, Registration]) -> dict[str, Urgenc
     used = [each for name, each in sources.items() if name in need.wanted or name in need.required]
     # A server's first listing names its tools, and earlier servers get to choose first.
     ahead = [other for each in used if each.is_awaited for other in each.ahead if other.is_awaited]
-    return {
-        each.server: Urgency.NEEDED if each.server in need.required else Urgency.WANTED
-        for each in (*ahead, *used)
+    otherwise = Urgency.HOPED_FOR if need.is_last_hope else Urgency.WANTED
+    return {each.server: Urgency.WANTED for each in ahead} | {
+        each.server: Urgency.NEEDED if each.server in need.required else otherwise for each in used
     }

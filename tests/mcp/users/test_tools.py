@@ -1,7 +1,6 @@
 import asyncio
 import logging
-import uuid
-from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -12,33 +11,12 @@ from langchain_toolsearch.scripted import ScriptedModel, call
 from ...agents import Driver, find, load
 from ...samples import Watched, make
 from ...servers import eventually, free_port
-
-
-def bearer(user, number=1):
-    return {"Authorization": f"Bearer token-{user}-{number}"}
-
-
-def of_the_run(runtime):
-    return runtime.context["user"]
+from . import bearer, of_the_run, opened, talk
 
 
 @pytest.fixture
 def serve(team):
-    @contextmanager
-    def opened(credentials=lambda user, server: bearer(user), connections=None, **options):
-        index = options.pop("index", None)
-        index = ToolIndex(strategy="keyword") if index is None else index
-        options |= {"index": index, "user": of_the_run, "credentials": credentials}
-        with MCPServers(connections or {"hr": team.connection}, **options) as servers:
-            servers.index = index
-            yield servers
-
-    return opened
-
-
-def talk(servers, user, *replies, **options):
-    run = Driver("agent", "sync", ToolSearch(servers.index, **options), [*replies, "ok"])
-    return run.run(thread=uuid.uuid4().hex, context={"user": user})
+    return partial(opened, connections={"hr": team.connection})
 
 
 def notes(servers, user):
@@ -92,7 +70,7 @@ def test_names_go_by_the_order_of_the_servers_and_are_the_same_for_everyone(serv
     def credentials(user, server):
         return {} if (user, server) == ("bob", "hr") else bearer(user)
 
-    with serve(credentials, connections) as servers:
+    with serve(credentials, connections=connections) as servers:
         hits = {u: talk(servers, u, load("export")).results[0].artifact for u in ("alice", "bob")}
         names = {u: {h["server"]: h["name"] for h in hits[u]["hits"]} for u in hits}
         assert names["alice"] == {"files": "export"}
@@ -151,7 +129,7 @@ def test_only_none_gets_the_shared_connection(serve, team, caplog):
             raise RuntimeError("could not refresh token-broken-1")
         return given[user]
 
-    with serve(credentials, connections) as servers:
+    with serve(credentials, connections=connections) as servers:
         assert {notes(servers, u) for u in ("guest", "visitor", None)} == {"notes for service"}
         assert notes(servers, "bob") == "notes for bob"
         team.control(revoked=["token-bob-1"])
