@@ -1,7 +1,6 @@
 """OpenTelemetry's real SDK, with exporters that keep what they get in memory."""
 
 import json
-from functools import partial
 
 import pytest
 from opentelemetry import metrics, trace
@@ -10,8 +9,6 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-
-from .agents import Driver
 
 SWITCH = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 
@@ -77,9 +74,3 @@ def otel(monkeypatch):
 
 def _tracer_of_the_moment(proxy):
     return trace.get_tracer(proxy._instrumenting_module_name)
-
-
-@pytest.fixture(params=["node", "agent"])
-def drive(request, mode):
-    """The ways in whose calls are traced."""
-    return partial(Driver, request.param, mode)

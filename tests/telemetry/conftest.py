@@ -1,2 +1,1 @@
-from ..recording import drive as drive
 from ..recording import otel as otel

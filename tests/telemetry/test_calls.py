@@ -1,12 +1,13 @@
 import json
 
 import pytest
+from langchain.agents.middleware import wrap_tool_call
 from langchain_core.tools import tool
 from langgraph.types import Command
 
 from langchain_toolsearch.scripted import call
 
-from ..agents import by_keyword, load, sub_agent, use
+from ..agents import Driver, by_keyword, load, sub_agent, use
 from ..recording import SWITCH
 from ..samples import make
 
@@ -116,3 +117,13 @@ def test_an_interrupt_is_no_error_and_a_finished_call_is_not_recorded_again(otel
     assert paused.status.is_ok
     assert "toolsearch.stopped_by" not in resumed.attributes
     assert len(otel.spans("execute_tool book")) == 1
+
+
+def test_a_tool_that_only_later_middleware_has_keeps_its_name(otel):
+    @wrap_tool_call
+    def provide(request, handler):
+        return handler(request.override(tool=make("paint")))
+
+    Driver("middleware", "sync", by_keyword([book]), [call("paint"), "ok"], after=[provide]).run()
+    assert otel.errors("execute_tool paint") == [None]
+    assert otel.counts(CALLS, "gen_ai.tool.name") == {"paint": 1}

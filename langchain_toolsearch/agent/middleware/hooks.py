@@ -15,7 +15,6 @@ from langchain.agents.middleware import (
     hook_config,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
@@ -128,7 +127,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         routed = step.route()
         admitted.set(step.verdict)
         try:
-            return routed if isinstance(routed, ToolMessage) else step.finish(handler(routed))
+            return step.run(routed, handler)
         except RefusedRunError as refusal:
             return step.verdict.call.answer(str(refusal))
 
@@ -142,7 +141,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         routed = await self.search.off_the_loop(step.route)
         admitted.set(step.verdict)
         try:
-            return routed if isinstance(routed, ToolMessage) else step.finish(await handler(routed))
+            return await step.arun(routed, handler)
         except RefusedRunError as refusal:
             return step.verdict.call.answer(str(refusal))
 

@@ -137,7 +137,7 @@ class ToolStep:
         with self.turn.traced(self.verdict) as span:
             if isinstance(routed, ToolMessage):
                 return span.saw(routed)
-            return self.finish(self._seen(handler(routed), span))
+            return self._finish(self._seen(handler(routed), span))
 
     async def arun(
         self, routed: _Routed, handler: Callable[[ToolCallRequest], Awaitable[Result]]
@@ -145,7 +145,7 @@ class ToolStep:
         with self.turn.traced(self.verdict) as span:
             if isinstance(routed, ToolMessage):
                 return span.saw(routed)
-            return self.finish(self._seen(await handler(routed), span))
+            return self._finish(self._seen(await handler(routed), span))
 
     def _seen(self, output: Result, span: ToolExecution) -> Result:
         if self._found_no_tool(output):
@@ -162,7 +162,7 @@ class ToolStep:
             call.refusal and isinstance(output, ToolMessage) and found_no_tool(output, call.name)
         )
 
-    def finish(self, output: Result) -> Result:
+    def _finish(self, output: Result) -> Result:
         call = self.verdict.call
         if call.refusal and self._found_no_tool(output):
             return as_interrupted(call.answer(call.refusal))

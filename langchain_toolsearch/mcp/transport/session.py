@@ -27,6 +27,7 @@ from .http import HttpGuard
 from .reconnect import ReconnectPace
 from .resource_lists import UnknownMethod
 from .timeouts import TIMEOUTS_BEFORE_RESTART, Deadline
+from .tracing import peer_of
 from .wire import EXCHANGE, Exchange, Wire
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,8 @@ class Session:
         self._is_one_stream = connection["transport"] in ("stdio", "sse", "websocket")
         self._options = connection.get("session_kwargs") or {}
         ask_person = self._options.get("elicitation_callback")
-        self.wire = Wire(secrets, on_list_changed, takes_requests=bool(ask_person))
+        peer = peer_of(name, connection, secrets)
+        self.wire = Wire(secrets, on_list_changed, takes_requests=bool(ask_person), peer=peer)
         self._elicitations = ElicitationHandler(
             name, self.wire, ask_person, is_one_stream=self._is_one_stream
         )

@@ -65,7 +65,7 @@ class Wire(ObjectSendStream[Any]):
         secrets: Secrets,
         on_list_changed: Callable[[], None],
         takes_requests: bool,
-        peer: dict[str, Any] | None = None,
+        peer: dict[str, Any],
     ) -> None:
         self._to_client, self.incoming = anyio.create_memory_object_stream[Any](math.inf)
         self.transmit: Callable[[Any], Awaitable[None]]
@@ -74,7 +74,7 @@ class Wire(ObjectSendStream[Any]):
         self.has_answered = False
         self.silence = Silence()
         self.secrets, self.callers, self.takes_requests = secrets, Attribution(), takes_requests
-        self._on_list_changed, self._peer = on_list_changed, peer or {}
+        self._on_list_changed, self._peer = on_list_changed, peer
         silence_sdk_spans()
 
     async def send(self, item: Any) -> None:

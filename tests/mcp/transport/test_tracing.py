@@ -9,7 +9,6 @@ from langchain_toolsearch.scripted import call
 
 from ...agents import Driver, load
 from ...recording import SWITCH
-from ...recording import drive as drive
 from ...recording import otel as otel
 from ...servers import connections, eventually, named, on_sdk_2, run
 from ...servers.web import answer, on_calls
@@ -201,3 +200,11 @@ def test_a_users_session_does_not_keep_her_first_runs_trace(otel, web):
     assert list(map(otel.parent_of, otel.spans("execute_tool act"))) == ["first run", "second run"]
     assert otel.parent_of(otel.spans("tools/list")[-1]) is None
     assert "hunter22" not in otel.everything
+
+
+def test_each_request_names_its_server(otel, web):
+    with MCPServers(connections(web("crm"))) as servers:
+        run(named(servers, "act"))
+    assert otel.counts(REQUESTS, "toolsearch.server").keys() == {"crm"}
+    assert otel.one("execute_tool act").attributes["server.address"] == "127.0.0.1"
+    assert otel.one("initialize").attributes["network.transport"] == "tcp"
