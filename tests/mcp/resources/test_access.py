@@ -1,11 +1,12 @@
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
 
+from langchain_toolsearch import MCPServers, ToolIndex
 from langchain_toolsearch.mcp import sdk
 
 from ...media import image, text
 from ...servers import Callbacks, adapters_client, connections, on_sdk_1
-from .holdings import LIBRARY, holding
-from .opened import MCPServers
+from .holdings import LIBRARY, holding, one_page, with_resources
 
 
 def facts(blobs):
@@ -45,6 +46,30 @@ async def test_with_no_name_every_server_that_has_resources_is_read(raw):
     started = raw("a", **holding("x")), raw("none", ["act"]), raw("b", **holding("y"))
     async with MCPServers(connections(*started)) as servers:
         assert [blob.data for blob in await servers.get_resources()] == ["About x.", "About y."]
+
+
+async def test_an_unknown_server_is_refused(raw):
+    async with MCPServers(connections(raw("s"))) as servers:
+        with pytest.raises(ValueError, match="no server 'crm'"):
+            await servers.get_resources("crm")
+
+
+async def test_in_a_run_resources_are_read_as_its_user(web):
+    async def node(state):
+        [blob] = await servers.get_resources("s")
+        return {"messages": [("ai", blob.data)]}
+
+    server = with_resources(web(), lambda m, reply: one_page(m, reply, reply.headers["x-user"]))
+    graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+    async with MCPServers(
+        {"s": server.connection},
+        index=ToolIndex(strategy="keyword"),
+        user=lambda runtime: runtime.context["user"],
+        credentials=lambda user, server: {"X-User": user},
+    ) as servers:
+        for user in ("alice", "bob"):
+            state = await graph.ainvoke({"messages": []}, context={"user": user})
+            assert state["messages"][0].text == f"About {user}."
 
 
 async def test_a_prompts_image_and_embedded_resource_are_content_blocks(raw):

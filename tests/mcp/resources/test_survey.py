@@ -111,11 +111,13 @@ def test_a_server_that_dies_of_the_request_is_not_asked_again(raw):
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 500])
-def test_an_http_error_for_the_lists_costs_no_tool(web, status):
+def test_an_http_error_for_the_lists_costs_no_tool(web, status, caplog):
     server = with_resources(web(), lambda message, reply: reply.send(status))
     with MCPServers({"s": server.connection}) as servers:
+        # A bare 404 says that the session has ended, so a second one is opened.
+        eventually(lambda: server.requests.count("tools/list") >= 1 + (status == 404))
         assert reached(run(named(servers, "act"))) == ("web", "act")
-        assert servers.errors == {}
+    assert "will be retried" not in caplog.text
 
 
 async def test_the_reader_comes_and_goes_with_the_resources(raw):
