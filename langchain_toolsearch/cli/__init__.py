@@ -131,7 +131,7 @@ def download(
     folder: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FOLDER]",
+            metavar="FOLDER",
             help="The default is $LANGCHAIN_TOOLSEARCH_MODEL, or else Hugging Face's cache.",
         ),
     ] = None,
