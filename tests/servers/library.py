@@ -67,7 +67,7 @@ def last_order():
 @server.tool()
 async def publish(ctx: Context) -> str:
     """Put out a new page."""
-    server.resource("docs://holidays", title="Holiday calendar")(lambda: "Closed on Sundays.")
+    server.resource("docs://holidays", name="Holiday calendar")(lambda: "Closed on Sundays.")
     await (ctx.notify_resources_changed() if IS_SDK_2 else ctx.session.send_resource_list_changed())
     return "published"
 
