@@ -335,6 +335,7 @@ class TestOperating:
         asking = eventually(lambda: trace_of("POST /threads/{id}/messages"))
         approving = eventually(lambda: trace_of("POST /threads/{id}/resume"))
         assert {"prefetch_tools", "retrieval tools"} <= spans_in(asking)
+        assert "execute_tool search_tools" in spans_in(asking)
         assert "execute_tool records_delete" not in spans_in(asking)
         assert "execute_tool records_delete" in spans_in(approving)
         eventually(lambda: "gen_ai.execute_tool.duration" in str(site.exported("metrics")))
