@@ -16,6 +16,7 @@ from ..servers import (
     Callbacks,
     Served,
     connections,
+    eventually,
     from_a_registry,
     named,
     names,
@@ -183,3 +184,22 @@ def test_the_links_of_the_reference_server_can_be_followed():
         assert uri in run(named(servers, "get-resource-links"), count=2).text
         assert "Resource 2" in run(named(servers, READER), uri=uri).text
         assert "architecture.md" in named(servers, READER).description
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_the_description_follows_an_announced_change(transport):
+    with Served([sys.executable], "library") as server:
+        connection = LIBRARY if transport == "stdio" else server.connection
+        with MCPServers({"s": connection}) as servers:
+            run(named(servers, "publish"))
+            assert eventually(lambda: "Holiday calendar" in named(servers, READER).description, 20)
+
+
+def test_claude_codes_rule_against_reading_resources_holds(raw, tmp_path):
+    server = raw("s", ["act"], **holding("a"))
+    (tmp_path / ".mcp.json").write_text(json.dumps({"mcpServers": connections(server)}))
+    (tmp_path / ".claude").mkdir()
+    rules = {"permissions": {"deny": ["ReadMcpResourceTool"]}}
+    (tmp_path / ".claude/settings.json").write_text(json.dumps(rules))
+    with MCPServers.from_file(tmp_path / ".mcp.json") as servers:
+        assert names(servers) == {"act"}

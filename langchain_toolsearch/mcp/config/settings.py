@@ -7,7 +7,7 @@ from pathlib import Path
 from ...errors import ConfigError
 from ...files.reading import read_values
 from .hosts import CLAUDE_CODE, GEMINI, Host
-from .restrictions import NO_PROMPT, NO_SANDBOX, ToolLimits
+from .restrictions import EDITORS_READERS, NO_PROMPT, NO_SANDBOX, ToolLimits
 from .values import Table, at, flag, names, table
 
 _ALLOWED = ("mcp.allowed", "allowMCPServers", "allowedMcpServers")
@@ -86,6 +86,8 @@ def _claude_rules(settings: Table, key: str, server: str) -> list[str]:
             tools.append(rule.removeprefix(prefix))
         elif match and (fnmatchcase(spelling, match[1]) or match[1] == server):
             tools.append(match[2] or "*")
+        elif (tool := rule.partition("(")[0]) in EDITORS_READERS:
+            tools.append(tool)
     return tools
 
 

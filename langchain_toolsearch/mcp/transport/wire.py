@@ -25,6 +25,8 @@ from .tracing import Request
 Id = int | str
 
 _ELICIT = "elicitation/create"
+# The tool that reads resources is described by them, so both lists affect the tools.
+_LIST_CHANGES = ("notifications/tools/list_changed", "notifications/resources/list_changed")
 # This request stays open for as long as its session, so it has no duration worth recording.
 _LISTEN = "subscriptions/listen"
 
@@ -121,7 +123,7 @@ class Wire(ObjectSendStream[Any]):
     def _seen(self, item: Any) -> Any:
         message = sdk.inner(item)
         method = getattr(message, "method", None)
-        if method == "notifications/tools/list_changed":
+        if method in _LIST_CHANGES:
             self._on_list_changed()
         elif method == _ELICIT and hasattr(message, "id"):
             self.callers.asked(message.id)
