@@ -17,7 +17,7 @@ from . import sdk
 from .config import Connection
 from .config.restrictions import allows_reader, reader_name
 from .faults import Fault, Refusal, SessionExpired
-from .resources.survey import reader_description
+from .resources.survey import ResourceSurvey
 from .transport import resource_reader
 from .transport.paging import MAX_ENTRIES, Page, pages_of
 from .transport.session import Session
@@ -59,7 +59,12 @@ class Listing(NamedTuple):
 
 
 async def list_tools(
-    session: Session, connection: Connection, timeout: float, *, has_worked: bool
+    session: Session,
+    connection: Connection,
+    resources: ResourceSurvey,
+    timeout: float,
+    *,
+    has_worked: bool,
 ) -> Listing:
     """List a server's tools, and the reader that we add if it has resources.
 
@@ -84,13 +89,15 @@ async def list_tools(
     listing = await asyncio.to_thread(_checked, pages, connection, session)
     own_tools = listing.tools.keys() | listing.left_out.keys()
     if session.has_resources and allows_reader(session.name, connection, own_tools):
-        listing.tools.update(await _reader(session, timeout))
+        listing.tools.update(await _reader(session, resources, timeout))
     return listing
 
 
-async def _reader(session: Session, timeout: float) -> dict[str, ListedTool]:
+async def _reader(
+    session: Session, resources: ResourceSurvey, timeout: float
+) -> dict[str, ListedTool]:
     """Return the reader by its name, or nothing if the server holds no resources."""
-    description = await reader_description(session, timeout)
+    description = await resources.description(session, timeout)
     if session.has_expired:
         raise SessionExpired
     if description is None:

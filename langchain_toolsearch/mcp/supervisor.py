@@ -15,6 +15,7 @@ from .connector import LONGEST_START, Connector
 from .faults import Fault, ServerError, SessionExpired
 from .health import Health
 from .listing import ListedTool, list_tools
+from .resources.survey import ResourceSurvey
 from .transport.reconnect import IDLE_GAP
 from .transport.session import Session
 
@@ -73,6 +74,7 @@ class Server:
         self._renewal: asyncio.Task[None] | None = None
         self._publish = publish
         self._left_out: dict[str, str] = {}
+        self._resources = ResourceSurvey()
         self._failures = 0
         self._progress = asyncio.Condition()
         self._notified = asyncio.Event()
@@ -208,7 +210,7 @@ class Server:
     async def _list(self, session: Session) -> None:
         has_worked = session is self._listed_on and bool(self.tools)
         listing = await list_tools(
-            session, self.connection, self.timeouts.list, has_worked=has_worked
+            session, self.connection, self._resources, self.timeouts.list, has_worked=has_worked
         )
         listing.warn(self.name, self._left_out)
         self._left_out, self.tools, self._listed_on = listing.left_out, listing.tools, session

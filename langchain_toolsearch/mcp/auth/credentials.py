@@ -6,6 +6,7 @@ import logging
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from ...waiting import in_thread
@@ -78,7 +79,8 @@ async def asked_for(
     """
     try:
         async with asyncio.timeout(timeout):
-            answer: Any = await in_thread(lambda: function(user, server))
+            ask = partial(function, user, server)
+            answer: Any = ask() if inspect.iscoroutinefunction(function) else await in_thread(ask)
             if inspect.isawaitable(pending := answer):
                 answer = await loop.running(lambda: pending, is_notice=False)()
     except Exception as error:

@@ -5,9 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from ..auth.redaction import Secrets
 from ..faults import Fault, Refusal
 from ..transport import resource_lists
 from ..transport.resource_lists import Ask, Entry
@@ -26,19 +24,8 @@ _FIRST_BACKOFF = 5.0
 _LONGEST_BACKOFF = 300.0
 _AFTER_LOST_SESSION = 3_600.0
 
-# All the sessions of one connection share its `Secrets`, so a survey outlives a reconnection.
-_surveys: WeakKeyDictionary[Secrets, "_Survey"] = WeakKeyDictionary()
 
-
-async def reader_description(session: Session, timeout: float) -> str | None:
-    """Return the description for the server's reader, or None if it has nothing to read.
-
-    If the answer changes later, the session reports that its tool list has changed.
-    """
-    return await _surveys.setdefault(session.secrets, _Survey()).description(session, timeout)
-
-
-class _Survey:
+class ResourceSurvey:
     """What we know of one server's resources, and when to ask it again."""
 
     def __init__(self) -> None:
@@ -51,6 +38,10 @@ class _Survey:
         self._reminder: asyncio.Task[None] | None = None
 
     async def description(self, session: Session, timeout: float) -> str | None:
+        """Return the description for the server's reader, or None if it has nothing to read.
+
+        If the answer changes later, the session reports that its tool list has changed.
+        """
         if not self._asking and time.monotonic() >= self._next_time:
             self._asking = asyncio.create_task(self._ask(session, timeout))
             if not self._is_slow:
