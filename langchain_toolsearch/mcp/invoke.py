@@ -121,7 +121,7 @@ async def _call_on(server: Server, session: Session | None, call: ServerCall) ->
             return error_results.not_sent(
                 call, name, session.secrets.describe(session.retired.result())
             )
-        return error_results.not_sent(call, name, str(server.error))
+        return error_results.not_sent(call, name, str(server.error or "it is closed"))
     listed = (server.tools or {}).get(call.tool)
     progress, is_shared = server.callbacks.progress(call.caller), session is server.session
     try:

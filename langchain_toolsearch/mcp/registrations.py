@@ -27,6 +27,6 @@ class Registrations:
 
     def close(self, names: Collection[str]) -> None:
         """Stop searches from reporting these servers. The index's next change drops their tools."""
-        for name in names:
+        for name in self.by_name.keys() & names:
             self.by_name[name].is_closed = True
         self.by_name = {name: each for name, each in self.by_name.items() if name not in names}

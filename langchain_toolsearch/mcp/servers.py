@@ -170,7 +170,8 @@ class BaseMCPServers(ResourcesAndPrompts):
 
         async def remove() -> None:
             self._require(name)
-            await self._remove([name])
+            del self._health[name]
+            await self._stop(name)
 
         await self._open_loop().run(remove())
 
@@ -236,12 +237,11 @@ class BaseMCPServers(ResourcesAndPrompts):
 
     def _enter(self, name: str, entry: Connection | ConfigError) -> None:
         """Record a server, in the place of a refused entry of that name if there is one."""
-        was_refused = name in self._health
         if not isinstance(entry, ConfigError):
             self._connections[name] = entry
-        if (users := self._users_of(name)) and was_refused:
+        if self._users_of(name):
             self._sync.registrations.close([name])
-        self._health[name] = Health(name, per_user=bool(users))
+        self._forget_health(name)
         if isinstance(entry, ConfigError):
             self._health[name].record_bad_entry(entry)
         self._register(name)
@@ -261,38 +261,42 @@ class BaseMCPServers(ResourcesAndPrompts):
             self._users.open = OpenAccounts(accounts, self._open_loop(), self._user_loop)
         for name in self._health:
             self._register(name)
-        await self._start_shared(self._connections)
-
-    async def _start_shared(self, names: Collection[str]) -> None:
-        shared = [name for name in names if not self._users_of(name)]
-        await self._shared.start(shared, self._open_loop())
+        await self._shared.start(self._not_per_user(self._connections), self._open_loop())
 
     async def _add(self, connections: Mapping[str, Connection]) -> None:
         if self._closing:
             raise ConnectionError("the MCP servers are closed")
         for name, connection in connections.items():
             self._enter(name, connection)
-        await self._start_shared(connections)
+        await self._shared.add(self._not_per_user(connections), self._open_loop())
 
-    async def _remove(self, names: Collection[str]) -> None:
-        of_users = [name for name in names if self._users_of(name)]
-        self._sync.registrations.close([name for name in names if name not in self._connections])
-        for name in names:
-            del self._health[name]
-            self._connections.pop(name, None)
-        if self._users and of_users:
-            await self._users.retire(of_users)
-        await self._shared.retire([name for name in names if name in self._shared.by_name])
+    async def _stop(self, name: str) -> None:
+        users, connection = self._users_of(name), self._connections.pop(name, None)
+        if users:
+            await users.retire([name])
+            return
+        if not connection:
+            self._sync.registrations.close([name])
+        await self._shared.retire([name] if name in self._shared.by_name else [])
 
     async def _replace(self, name: str, connection: Connection | None) -> None:
         """Stop a server once its calls have finished, and start it again if it has a connection."""
         running = self._accounts.connected(name) if self._accounts else []
         running += filter(None, [self._shared.by_name.get(name)])
         await asyncio.gather(*(server.finish_calls(_RELOAD_GRACE) for server in running))
-        if name in self._connections or (name in self._health and not connection):
-            await self._remove([name])
-        if connection:
+        if not connection:
+            self._health.pop(name, None)
+            await self._stop(name)
+            return
+        if name in self._connections:
+            self._forget_health(name)
+            await self._stop(name)
+        # The application may have added or removed a server of that name meanwhile.
+        if name in self._health and name not in self._connections:
             await self._add({name: connection})
+
+    def _forget_health(self, name: str) -> None:
+        self._health[name] = Health(name, per_user=bool(self._users_of(name)))
 
     def _close(self) -> Future[None]:
         async def stop() -> None:
@@ -301,7 +305,7 @@ class BaseMCPServers(ResourcesAndPrompts):
             self._sync.registrations.close(self._health.keys() - self._connections.keys())
             await self._shared.close()
             for name in self._connections:
-                self._health[name] = Health(name, per_user=bool(self._users_of(name)))
+                self._forget_health(name)
 
         if self._closing is None and self._open_loop().is_inherited:
             # The servers are the parent process's to close.
@@ -316,6 +320,9 @@ class BaseMCPServers(ResourcesAndPrompts):
     @property
     def _accounts(self) -> Accounts | None:
         return open_.accounts if self._users and (open_ := self._users.open) else None
+
+    def _not_per_user(self, names: Collection[str]) -> list[str]:
+        return [name for name in names if not self._users_of(name)]
 
     def _users_of(self, name: str) -> UserTools | None:
         """Return `UserTools` if this server is reached as each user. Only HTTP servers can be."""

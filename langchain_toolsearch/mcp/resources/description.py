@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice, zip_longest
 
 from ...text import printable
 from ..auth.redaction import HIDDEN, Secrets
-from ..transport.resource_lists import Entry
+from ..transport.resource_lists import ResourceEntry
 
 _MAX_NAMES = 700
 _MAX_DETAILS = 1_100
@@ -18,7 +18,7 @@ _MAX_ABOUT = 120
 _PRIVATE_PARTS = re.compile(r"(?<=://)[^\s/{}]*(?=@)|(?<=\?)[^\s{}]+(?!\S)")
 
 
-def describe(server: str, entries: Iterable[Entry], secrets: Secrets) -> str:
+def describe(server: str, entries: Iterable[ResourceEntry], secrets: Secrets) -> str:
     """Return a description of bounded size. The order of the entries does not affect it.
 
     The names come first, because only the start of a description is embedded.
@@ -40,10 +40,10 @@ def describe(server: str, entries: Iterable[Entry], secrets: Secrets) -> str:
     return "\n".join([f"Read the resources of {server}{holdings}.", usage, *details])
 
 
-def _varied(entries: Iterable[Entry]) -> Iterator[Entry]:
+def _varied(entries: Iterable[ResourceEntry]) -> Iterator[ResourceEntry]:
     """Yield one entry of each folder in turn, so that a large folder cannot crowd out the rest."""
 
-    def folder(entry: Entry) -> tuple[int, str]:
+    def folder(entry: ResourceEntry) -> tuple[int, str]:
         if entry.is_template:
             return 0, entry.uri
         # Folders that differ only in a number, such as one for each customer, count as one.

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..faults import Fault, Refusal
 from ..transport import resource_lists
-from ..transport.resource_lists import Ask, Entry
+from ..transport.resource_lists import Ask, ResourceEntry
 from ..transport.session import Session
 from .description import describe
 
@@ -97,12 +97,12 @@ class ResourceSurvey:
             session.report_list_change()
 
 
-async def _sample(session: Session, timeout: float) -> tuple[list[Entry], Exception | None]:
+async def _sample(session: Session, timeout: float) -> tuple[list[ResourceEntry], Exception | None]:
     """Return the entries on the first pages of both lists, and the error if one failed."""
-    entries: list[Entry] = []
+    entries: list[ResourceEntry] = []
     problems: list[Exception] = []
 
-    async def collect(entries_of: Callable[[Ask], AsyncIterator[Entry]]) -> None:
+    async def collect(entries_of: Callable[[Ask], AsyncIterator[ResourceEntry]]) -> None:
         pages_left = _PAGES
 
         async def ask(method: str, parameters: dict[str, Any]) -> Any:

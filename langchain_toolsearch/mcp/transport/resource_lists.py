@@ -14,7 +14,7 @@ class UnknownMethod(Refusal):
     """The server does not implement the request's method."""
 
 
-class Entry(NamedTuple):
+class ResourceEntry(NamedTuple):
     """A resource, or a template for the URIs of many."""
 
     uri: str
@@ -24,17 +24,17 @@ class Entry(NamedTuple):
     is_template: bool
 
 
-def resources(ask: Ask) -> AsyncIterator[Entry]:
+def resources(ask: Ask) -> AsyncIterator[ResourceEntry]:
     """Yield a server's resources. A page is fetched only when its entries are needed."""
     return _entries(ask, "resources/list", "resources", "uri")
 
 
-def templates(ask: Ask) -> AsyncIterator[Entry]:
+def templates(ask: Ask) -> AsyncIterator[ResourceEntry]:
     """Yield a server's resource templates."""
     return _entries(ask, "resources/templates/list", "resourceTemplates", "uriTemplate")
 
 
-async def _entries(ask: Ask, method: str, key: str, uri_key: str) -> AsyncIterator[Entry]:
+async def _entries(ask: Ask, method: str, key: str, uri_key: str) -> AsyncIterator[ResourceEntry]:
     def fetch(cursor: str | None) -> Awaitable[Any]:
         return ask(method, {} if cursor is None else {"cursor": cursor})
 
@@ -44,7 +44,7 @@ async def _entries(ask: Ask, method: str, key: str, uri_key: str) -> AsyncIterat
                 if uri := _text(sent, uri_key):
                     name = _text(sent, "title") or _text(sent, "name")
                     about = _text(sent, "description"), _text(sent, "mimeType")
-                    yield Entry(uri, name, *about, is_template=uri_key != "uri")
+                    yield ResourceEntry(uri, name, *about, is_template=uri_key != "uri")
     except UnknownMethod:
         # Many servers implement only one of the two lists.
         return

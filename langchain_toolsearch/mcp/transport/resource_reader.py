@@ -9,7 +9,7 @@ from ...tools.results import audience_of
 from .. import sdk
 from ..faults import Fault, Refusal, SessionExpired
 from . import resource_lists
-from .resource_lists import Ask, Entry
+from .resource_lists import Ask, ResourceEntry
 
 SCHEMA = {
     "type": "object",
@@ -97,7 +97,7 @@ async def _listing(ask: Ask, query: str, offset: int) -> Any:
 
 async def _templates_and_resources(
     ask: Ask, problems: list[Fault | Refusal]
-) -> AsyncIterator[Entry]:
+) -> AsyncIterator[ResourceEntry]:
     for entries in (resource_lists.templates(ask), resource_lists.resources(ask)):
         try:
             async for entry in entries:
@@ -108,7 +108,7 @@ async def _templates_and_resources(
             problems.append(problem)
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: ResourceEntry) -> str:
     kind = "a template: fill in its {parts}" if entry.is_template else ""
     facts = "; ".join(filter(None, [entry.name, entry.mime_type, kind]))
     about = f"({facts}) {entry.description}" if facts else entry.description

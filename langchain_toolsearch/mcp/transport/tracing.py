@@ -35,7 +35,7 @@ def peer_of(name: str, connection: Mapping[str, Any], secrets: Secrets) -> dict[
     return peer | {"server.address": secrets.hide(url.hostname or ""), "server.port": port}
 
 
-class Request(Operation):
+class TracedRequest(Operation):
     """One request, from when it is sent until it is answered or its sender gives up.
 
     A `tools/call` gets no span of its own inside its tool's `execute_tool` span. As the convention

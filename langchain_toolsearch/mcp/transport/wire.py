@@ -20,7 +20,7 @@ from ..elicitation.attribution import Attribution, Caller
 from ..faults import Fault
 from ..sdk.spans import silence_sdk_spans
 from .timeouts import Deadline, Silence
-from .tracing import Request
+from .tracing import TracedRequest
 
 Id = int | str
 
@@ -45,7 +45,7 @@ class Exchange:
     caller: Caller | None = None
     is_paused: bool = False
     """True if the result holds elicitations, for which the caller's run is to pause."""
-    telemetry: Request | None = None
+    telemetry: TracedRequest | None = None
 
 
 EXCHANGE: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
@@ -91,7 +91,7 @@ class Wire(ObjectSendStream[Any]):
             if message.method == "initialize" and not self.takes_requests:
                 message.params["capabilities"].pop("elicitation", None)
             if message.method != _LISTEN:
-                exchange.telemetry = Request(message, self._peer, exchange.deadline)
+                exchange.telemetry = TracedRequest(message, self._peer, exchange.deadline)
         await self.transmit(item)
 
     async def aclose(self) -> None:

@@ -173,6 +173,10 @@ class Accounts:
 
     async def _attempt_listing(self, account: Account, attempt: Attempt) -> None:
         attempts = self._listing[account.name]
+        if self._users.get(account.user, _User()).accounts.get(account.name) is not account:
+            # The user has been disconnected, or the server removed, since the run began to wait.
+            attempt.has_failed = True
+            return
         with self._pool.using(account):
             if is_new := account.server is None:
                 hangs = attempts.hangs_for(account.user)

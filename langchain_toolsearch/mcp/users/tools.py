@@ -120,6 +120,8 @@ class UserTools:
             raise unavailable(name, None)
 
         async def read() -> _T:
+            if name not in self.servers:
+                raise unavailable(name, None)
             async with open_.accounts.calling(run, name) as account:
                 if account.is_signed_out or not account.server:
                     raise unavailable(
@@ -130,9 +132,11 @@ class UserTools:
         return await open_.loop.run(read())
 
     async def _reach(self, run: Run, urgencies: dict[str, Urgency], is_search: bool) -> None:
-        if self.open:
-            reach = partial(self.open.accounts.reach, run, is_search=is_search)
-            await asyncio.gather(*(reach(name, urgency) for name, urgency in urgencies.items()))
+        async def reach(name: str) -> None:
+            if self.open and name in self.servers:
+                await self.open.accounts.reach(run, name, urgencies[name], is_search=is_search)
+
+        await asyncio.gather(*map(reach, urgencies))
 
     def _index_new(self, listings: dict[Registration, UserListing]) -> None:
         """Index new listings in one step, so that names follow the order of the servers."""
@@ -164,14 +168,16 @@ class UserTools:
     async def _send(self, source: Registration, tool: str, version: str, call: ServerCall) -> Any:
         """Send a call as the current run's user. All users share one tool object."""
         run = await in_thread(self._runs.of)
-        if source.is_closed or not (open_ := self.open):
+        if not (open_ := self.open):
             return not_sent(call, source.server, "it is closed")
 
         async def send() -> Any:
+            if source.is_closed:
+                return not_sent(call, source.server, "it is closed")
             async with open_.accounts.calling(run, source.server) as account:
                 if account.is_signed_out:
                     return sign_in_needed(call, source.server, ASK_TO_SIGN_IN)
-                if source.is_closed or not (account.server and run.can_use_listing(account)):
+                if not (account.server and run.can_use_listing(account)):
                     return not_sent(call, source.server, account.failure or "it is closed")
                 versions = account.listing.versions if account.listing else {}
                 if versions.get(tool) != version or call.tool not in versions:

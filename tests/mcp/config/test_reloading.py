@@ -1,12 +1,15 @@
 import asyncio
 import json
+import time
 
 import pytest
 
 from langchain_toolsearch import ConfigError, MCPServers, ToolIndex
 
 from ...agents import load
+from ...samples import Watched
 from ...servers import eventually, is_gone, named, names, reached, run
+from ...servers.database import Database
 from ..users import bearer, loaded_and_called, of_the_run, talk
 
 
@@ -132,6 +135,45 @@ def test_users_move_to_a_changed_entry_and_keep_their_other_sessions(file, web):
         assert reached(talk(servers, "ann", *loaded_and_called("act")).results[-1])[0] == "new"
         assert not old.sessions
     assert kept.requests.count("initialize") == 1
+
+
+async def test_tools_that_could_not_be_indexed_show_as_failed_and_are_tried_again(file, web):
+    write(file)
+    index = ToolIndex(embeddings=(embeddings := Watched()))
+    async with MCPServers.from_file(file, index=index) as servers:
+        embeddings.down = True
+        write(file, web=web().connection)
+        await servers.reload()
+        assert servers.status()["web"].state == "failed"
+        embeddings.down = False
+        await asyncio.to_thread(eventually, lambda: "act" in index)
+
+
+async def test_new_servers_name_their_tools_in_order_unless_one_hangs(file, web):
+    first, second, hung = web("first"), web("second"), web(kind=Database)
+    first.route, hung.hangs = lambda _: time.sleep(0.1), {"*"}
+    write(file)
+    async with MCPServers.from_file(file, start_timeout=3_600) as servers:
+        write(file, first=first.connection, second=second.connection)
+        await servers.reload()
+        assert reached(run(named(servers, "act")))[0] == "first"
+        write(file, hung=hung.connection, other=web("other", ["ping"]).connection)
+        reloading = asyncio.create_task(servers.reload())
+        await asyncio.to_thread(eventually, lambda: "ping" in names(servers))
+        assert servers.status()["hung"].state == "starting"
+    await reloading
+
+
+async def test_a_server_keeps_its_place_in_the_status_while_it_restarts(file, raw, web):
+    server, other, seen = raw("files", ["read"]), web(), set()
+    write(file, files=server.connection, web=other.connection)
+    async with MCPServers.from_file(file) as servers:
+        write(file, files={**server.connection, "env": {"A": "1"}}, web=other.connection)
+        reloading = asyncio.create_task(servers.reload())
+        while not reloading.done():
+            seen.add(tuple(servers.status()))
+            await asyncio.sleep(0)
+    assert seen == {("files", "web")}
 
 
 async def test_servers_that_have_no_file_say_so():

@@ -2,13 +2,13 @@ import pytest
 
 from langchain_toolsearch.mcp.auth.redaction import Secrets
 from langchain_toolsearch.mcp.resources.description import describe
-from langchain_toolsearch.mcp.transport.resource_lists import Entry
+from langchain_toolsearch.mcp.transport.resource_lists import ResourceEntry
 
 TOKEN = "hunter2-hunter2"
 
 
 def entry(uri, name="", description=""):
-    return Entry(uri, name, description, "", is_template="{" in uri)
+    return ResourceEntry(uri, name, description, "", is_template="{" in uri)
 
 
 def described(*entries):

@@ -1,13 +1,17 @@
 import asyncio
+from collections import Counter
 from itertools import count
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langgraph.types import Command
 
 from langchain_toolsearch.scripted import call
 
 from ...agents import BUILDERS, load
 from ...servers import connections, eventually
+from ...servers.database import Database
 from ...servers.web import answer
 from . import Chat, bearer, loaded_and_called, opened, talk
 
@@ -94,6 +98,38 @@ def test_without_a_thread_the_history_shows_whether_a_conversation_goes_on(db, g
         history = chat.output["messages"] if goes_on else []
         start = {"messages": [*history, ("user", "Drop it.")]}
         assert ("was reset" in chat.turn(load("drop_table"), DROP, start=start).said) == goes_on
+
+
+ACTIONS = ["select", "drop", "search", "get a new token", "lose the sessions"]
+
+
+@settings(max_examples=12)
+@given(
+    cap=st.integers(1, 3),
+    tie=st.sampled_from([None, 403, 404]),
+    steps=st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from(ACTIONS)), max_size=10),
+)
+def test_a_call_acts_on_what_its_thread_selected_unless_the_model_was_told(cap, tie, steps):
+    db, tokens = Database(tie=tie), Counter()
+    options = {"connections": connections(db), "max_connections": cap}
+    with opened(lambda user, _: bearer(user, tokens[user]), **options) as servers:
+        chats = {u: talk(servers, u, load("select_database", "drop_table")) for u in "abc"}
+        expected = dict.fromkeys(chats, "production")
+        for user, action in [("a", "select"), *steps, *((user, "drop") for user in chats)]:
+            if action == "select":
+                said = chats[user].turn(call("select_database", name=user)).said
+                expected[user] = "production" if "was reset" in said else user
+            elif action == "drop" and "was reset" in chats[user].turn(DROP).said:
+                expected[user] = "production"
+            elif action == "drop":
+                assert chats[user].said == f"drop_table on {expected[user]} for {user}"
+            elif action == "search":
+                chats[user].turn(load("drop_table"))
+            elif action == "get a new token":
+                tokens[user] += 1
+            else:
+                db.sessions.clear()
+    db.stop()
 
 
 def test_a_server_without_sessions_has_nothing_to_reset(web):
