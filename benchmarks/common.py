@@ -98,7 +98,7 @@ def table(title: str, columns: list[str], rows) -> None:
         return f"{value:,}" if isinstance(value, int) else value
 
     print(f"\n### {title}\n")
-    for row in [columns, ["---"] * len(columns), *rows]:
+    for row in itertools.chain([columns, ["---"] * len(columns)], rows):
         print(f"| {' | '.join(map(cell, row))} |", flush=True)
 
 

@@ -19,7 +19,7 @@ tools = [
         name=each["name"],
         description=each["description"],
         args_schema=each["inputSchema"],
-        metadata={"mcp": {"server": {"name": each["server"]}, "tool": {"name": each["original"]}}},
+        metadata={"mcp": {"server": {"name": each["server"]}}},
     )
     for each in map(json.loads, Path(file).read_text().splitlines())
 ]

@@ -21,6 +21,7 @@ from statistics import median
 from typing import NamedTuple
 
 from langchain_toolsearch import origin
+from langchain_toolsearch.tools.valid_names import make_valid
 from tests.providers.loopback import Loopback
 from tests.servers import RawServer, connections
 from tests.servers.guarded import GuardedServer
@@ -85,8 +86,7 @@ def waits_for_a_catalog(tools, folder):
     rows = [
         {
             "server": origin(tool).server,
-            "original": origin(tool).name,
-            "name": tool.name,
+            "name": make_valid(tool.name),
             "description": tool.description,
             "inputSchema": tool.args_schema,
         }
@@ -95,7 +95,7 @@ def waits_for_a_catalog(tools, folder):
     file.write_text("\n".join(map(json.dumps, rows)))
     # Only the time matters here, so a tool's own name in words will do as its query.
     sample = random.Random(0).sample(rows, min(EVAL_CASES, len(rows)))
-    queries = ({"query": r["original"].replace("_", " "), "relevant": [r["name"]]} for r in sample)
+    queries = ({"query": r["name"].replace("_", " "), "relevant": [r["name"]]} for r in sample)
     cases.write_text("\n".join(map(json.dumps, queries)))
     listed = [{key: row[key] for key in ("name", "description", "inputSchema")} for row in rows]
     servers = connections(RawServer(folder, "all", listed))
@@ -103,7 +103,7 @@ def waits_for_a_catalog(tools, folder):
 
     ours, peer = ([HERE / "first_answer.py", who, file, QUERY] for who in ("ours", "peer"))
     search = [*COMMAND, "search", file, QUERY]
-    stored = ["--path", folder / "for-commands"]
+    stored = ["--path", index]
     chat = [*COMMAND, "chat", file, "--model", "openai:scripted", *stored]
     return [
         Wait("cold start", ours, peer),
@@ -111,9 +111,9 @@ def waits_for_a_catalog(tools, folder):
         Wait("tools", [*COMMAND, "tools", file]),
         Wait("tools of a server", [*COMMAND, "tools", folder / "mcp.json"]),
         Wait("search", search),
-        Wait("search --path", search + stored, before=search + stored),
+        Wait("search --path", search + stored, before=[*ours, index]),
         Wait("eval", [*COMMAND, "eval", file, cases]),
-        Wait("chat --path", chat, before=search + stored),
+        Wait("chat --path", chat, before=[*ours, index]),
     ]
 
 

@@ -9,6 +9,7 @@ from langchain_toolsearch import MCPServers, ToolIndex, may_destroy
 from langchain_toolsearch.files.definitions import read_definitions
 
 from ..cli import command
+from ..mcp.resources.holdings import holding
 from ..samples import Watched, data_file
 from ..servers import RawServer, connections, listed
 
@@ -30,6 +31,7 @@ def config(tmp_path_factory):
     servers = connections(
         RawServer(folder, "wiki", WIKI, instructions="This is the zorblax handbook."),
         RawServer(folder, "crm", [listed("find", "Look up a customer."), "alt_1_find"]),
+        RawServer(folder, "files", **holding("holidays")),
     )
     (folder / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
     return folder / "mcp.json"
@@ -81,14 +83,16 @@ def test_cases_may_name_its_tools_in_either_way(saved, tmp_path):
 
 
 def test_its_annotations_reach_a_policy(saved):
-    assert [tool.name for tool in read_definitions(saved) if not may_destroy(tool)] == ["peek"]
+    tools = {tool.name: tool for tool in read_definitions(saved)}
+    assert not may_destroy(tools["peek"])
+    assert may_destroy(tools["find"])
 
 
 def test_the_index_that_it_stores_serves_the_live_servers(config, saved, tmp_path):
     ToolIndex(read_definitions(saved), embeddings=Watched(), path=tmp_path / "index")
     index = ToolIndex(embeddings=(model := Watched()), path=tmp_path / "index")
     with MCPServers.from_file(config, index=index):
-        assert len(index) == 5
+        assert len(index) == 6
     assert model.documents == []
 
 
