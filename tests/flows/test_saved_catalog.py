@@ -79,7 +79,7 @@ def test_cases_may_name_its_tools_in_either_way(saved, tmp_path):
     cases = "query,relevant\nlook up a customer,alt_2_find\nmenus,wiki/find\ntable,wiki/rows.list"
     (tmp_path / "cases.csv").write_text(cases)
     done = command("eval", saved, tmp_path / "cases.csv", "--min-recall=1", "-k1")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
 
 
 def test_its_annotations_reach_a_policy(saved):

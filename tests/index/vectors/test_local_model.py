@@ -33,6 +33,6 @@ def test_the_default_model_is_known_to_be_english_in_a_folder_too(tmp_path):
 
 @pytest.mark.parametrize("folder", ["", "absent"])
 def test_a_missing_model_names_the_ways_out(tmp_path, folder):
-    ways = f'No such file.*download FOLDER.*{MODEL_VARIABLE}.*embeddings=.*strategy="keyword"'
+    ways = f'folder must hold.*download FOLDER.*{MODEL_VARIABLE}.*embeddings=.*strategy="keyword"'
     with pytest.raises(IndexUnavailableError, match=ways):
         ToolIndex(everyday(), embeddings=LocalEmbeddings(tmp_path / folder))
