@@ -16,25 +16,24 @@ from .auth.credentials import CredentialsFunction, Headers, UserCredentials, ask
 from .auth.oauth.stored_credentials import with_stored_tokens
 from .auth.signing import with_credentials
 from .callbacks import Callbacks, Interceptor
-from .config import HTTP_TRANSPORTS, Connection, check_connection
+from .config import Connection, check_connection
 from .config.reloading import ServerFile
 from .elicitation.pausing import Pausing
-from .health import Health, ServerStatus
+from .health import ServerStatus
 from .index_sync import IndexSync
 from .invoke import Send, call_tool, on_session, unavailable
 from .listing import ListedTool
 from .loop import SessionLoop, UserLoop
 from .resources.access import ResourcesAndPrompts
+from .roster import Roster
 from .shared import SharedServers
 from .supervisor import Publish, Server, Timeouts
 from .tool import make_tool
 from .transport.session import Session
-from .users.accounts import Accounts, PoolLimits
+from .users.accounts import Accounts
+from .users.pool import PoolLimits
 from .users.runs import UserFunction
 from .users.tools import OpenAccounts, UserTools
-
-# Before a reload stops a server, the calls that are under way get this many seconds to finish.
-_RELOAD_GRACE = 10.0
 
 _T = TypeVar("_T")
 
@@ -60,7 +59,7 @@ class BaseMCPServers(ResourcesAndPrompts):
         credentials: `credentials(user, server)` gives that user's headers, and may be async.
             None means the shared connection, and `{}` that the user has yet to sign in.
         max_connections: The size of the connection pool for users.
-        idle_timeout: Seconds until an unused connection is closed, and its listing forgotten.
+        idle_timeout: Seconds without a run until a user's connections are closed.
     """
 
     # `MCPServers` supplies these, since they need private parts of LangGraph and LangChain.
@@ -105,14 +104,12 @@ class BaseMCPServers(ResourcesAndPrompts):
         listing_age = min(idle_timeout, refresh_interval or idle_timeout)
         self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
         self._shared = SharedServers(self._sync, self._launch)
-        self._connections: dict[str, Connection] = {}
-        self._health: dict[str, Health] = {}
-        """Has every server in its order, even one whose entry is refused."""
+        self._roster = Roster(self._shared, self._sync.registrations, self._users)
         for name, entry in (connections or {}).items():
             if not isinstance(entry, ConfigError):
                 check_connection(name, entry)
         for name, entry in (connections or {}).items():
-            self._enter(name, entry)
+            self._roster.enter(name, entry)
         self._file: ServerFile | None = None
         self._loop: SessionLoop | None = None
         self._user_loop = UserLoop(None)
@@ -138,17 +135,17 @@ class BaseMCPServers(ResourcesAndPrompts):
     @property
     def errors(self) -> dict[str, Exception]:
         """The error of each failed server, by name. It is removed when a retry succeeds."""
-        return {name: each.error for name, each in self._health.copy().items() if each.error}
+        return {name: each.error for name, each in self._roster.health.copy().items() if each.error}
 
     def status(self) -> dict[str, ServerStatus]:
         """Return each server's state, tool count and last error, by name. It sends nothing."""
-        return {name: each.status for name, each in self._health.copy().items()}
+        return {name: each.status for name, each in self._roster.health.copy().items()}
 
     async def refresh(self) -> None:
         """List every server's tools now, and retry those that failed."""
 
         async def refresh_all() -> None:
-            of_users = [accounts.refresh()] if (accounts := self._accounts) else []
+            of_users = [self._users.refresh()] if self._users else []
             shared = self._shared.by_name.values()
             await asyncio.gather(*(each.refresh() for each in shared), *of_users)
 
@@ -159,9 +156,9 @@ class BaseMCPServers(ResourcesAndPrompts):
         check_connection(name, connection)
 
         async def add() -> None:
-            if name in self._connections:
+            if name in self._roster.connections:
                 raise ValueError(f"There is a server named {name!r} already. Remove it first.")
-            await self._add({name: connection})
+            await self._roster.add({name: connection})
 
         await self._open_loop().run(add())
 
@@ -169,9 +166,8 @@ class BaseMCPServers(ResourcesAndPrompts):
         """Stop a server and take its tools out. Their names are never given to other tools."""
 
         async def remove() -> None:
-            self._require(name)
-            del self._health[name]
-            await self._stop(name)
+            self._roster.require(name)
+            await self._roster.remove(name)
 
         await self._open_loop().run(remove())
 
@@ -189,12 +185,8 @@ class BaseMCPServers(ResourcesAndPrompts):
                 changed = with_stored_tokens(change.changed)
                 for name, connection in changed.items():
                     check_connection(name, connection)
-                new = {name: each for name, each in changed.items() if name not in self._health}
                 file.entries = change.entries
-                # Each restart goes at its own pace, so that one slow server keeps no other down.
-                known = [name for name in (*change.removed, *changed) if name not in new]
-                restarts = (self._replace(name, changed.get(name)) for name in known)
-                await asyncio.gather(self._add(new), *restarts)
+                await self._roster.change(changed, change.removed)
 
         # A caller that gives up, such as a client that hangs up, must not leave half a change.
         await asyncio.shield(self._open_loop().run(reload()))
@@ -235,121 +227,45 @@ class BaseMCPServers(ResourcesAndPrompts):
         self._loop, self._user_loop, self._closing = SessionLoop(), UserLoop(user_loop), None
         return self._loop.submit(self._start())
 
-    def _enter(self, name: str, entry: Connection | ConfigError) -> None:
-        """Record a server, in the place of a refused entry of that name if there is one."""
-        if not isinstance(entry, ConfigError):
-            self._connections[name] = entry
-        if self._users_of(name):
-            self._sync.registrations.close([name])
-        self._forget_health(name)
-        if isinstance(entry, ConfigError):
-            self._health[name].record_bad_entry(entry)
-        self._register(name)
-
-    def _register(self, name: str) -> None:
-        """Register even a server whose entry is refused, so that no later one takes its names."""
-        (self._users_of(name) or self._sync).registrations.add(name)
-
-    def _require(self, name: str) -> None:
-        if name not in self._health:
-            raise ValueError(f"There is no server {name!r}. There are: {[*self._health]}.")
-
     async def _start(self) -> None:
         self._reloading = asyncio.Lock()
         if self._users:
             accounts = Accounts(self._limits, self._credentials_of, self._launch_for_user)
             self._users.open = OpenAccounts(accounts, self._open_loop(), self._user_loop)
-        for name in self._health:
-            self._register(name)
-        await self._shared.start(self._not_per_user(self._connections), self._open_loop())
-
-    async def _add(self, connections: Mapping[str, Connection]) -> None:
-        if self._closing:
-            raise ConnectionError("the MCP servers are closed")
-        for name, connection in connections.items():
-            self._enter(name, connection)
-        await self._shared.add(self._not_per_user(connections), self._open_loop())
-
-    async def _stop(self, name: str) -> None:
-        users, connection = self._users_of(name), self._connections.pop(name, None)
-        if users:
-            await users.retire([name])
-            return
-        if not connection:
-            self._sync.registrations.close([name])
-        await self._shared.retire([name] if name in self._shared.by_name else [])
-
-    async def _replace(self, name: str, connection: Connection | None) -> None:
-        """Stop a server once its calls have finished, and start it again if it has a connection."""
-        running = self._accounts.connected(name) if self._accounts else []
-        running += filter(None, [self._shared.by_name.get(name)])
-        await asyncio.gather(*(server.finish_calls(_RELOAD_GRACE) for server in running))
-        if not connection:
-            self._health.pop(name, None)
-            await self._stop(name)
-            return
-        if name in self._connections:
-            self._forget_health(name)
-            await self._stop(name)
-        # The application may have added or removed a server of that name meanwhile.
-        if name in self._health and name not in self._connections:
-            await self._add({name: connection})
-
-    def _forget_health(self, name: str) -> None:
-        self._health[name] = Health(name, per_user=bool(self._users_of(name)))
+        await self._roster.start(self._open_loop())
 
     def _close(self) -> Future[None]:
-        async def stop() -> None:
-            if self._users:
-                await self._users.close()
-            self._sync.registrations.close(self._health.keys() - self._connections.keys())
-            await self._shared.close()
-            for name in self._connections:
-                self._forget_health(name)
-
         if self._closing is None and self._open_loop().is_inherited:
             # The servers are the parent process's to close.
             self._closing = Future()
             self._closing.set_result(None)
         if self._closing is None:
             loop = self._open_loop()
-            self._closing = loop.submit(stop())
+            self._closing = loop.submit(self._roster.close())
             loop.stop()
         return self._closing
-
-    @property
-    def _accounts(self) -> Accounts | None:
-        return open_.accounts if self._users and (open_ := self._users.open) else None
-
-    def _not_per_user(self, names: Collection[str]) -> list[str]:
-        return [name for name in names if not self._users_of(name)]
-
-    def _users_of(self, name: str) -> UserTools | None:
-        """Return `UserTools` if this server is reached as each user. Only HTTP servers can be."""
-        connection = self._connections.get(name, {})
-        return self._users if connection.get("transport") in HTTP_TRANSPORTS else None
 
     async def _credentials_of(self, user: Hashable, name: str) -> Headers | None:
         assert self._credentials
         return await asked_for(self._credentials, user, name, self._user_loop, self._timeouts.start)
 
     def _server_names(self) -> Collection[str]:
-        return [*self._connections]
+        return [*self._roster.connections]
 
     async def _on_session(self, name: str, work: Callable[[Session, float], Awaitable[_T]]) -> _T:
-        self._require(name)
-        if users := self._users_of(name):
+        self._roster.require(name)
+        if users := self._roster.users_of(name):
             return await users.on_session(name, work)
         loop = self._open_loop()
         if (server := self._shared.by_name.get(name)) is None:
-            raise unavailable(name, self._health[name].error)
+            raise unavailable(name, self._roster.health[name].error)
         return await loop.run(on_session(server, work))
 
     def _launch(self, name: str, publish: Publish) -> Server:
-        return self._server(name, self._connections[name], publish)
+        return self._server(name, self._roster.connections[name], publish)
 
     def _launch_for_user(self, name: str, own: UserCredentials | None, publish: Publish) -> Server:
-        shared = self._connections[name]
+        shared = self._roster.connections[name]
         return self._server(
             name, with_credentials(shared, own.headers, own) if own else shared, publish
         )
@@ -361,7 +277,7 @@ class BaseMCPServers(ResourcesAndPrompts):
             call=connection.get("call_timeout") or self._timeouts.call,
         )
         callbacks = Callbacks(self._callbacks, name, self._user_loop)
-        return Server(name, connection, timeouts, callbacks, publish, self._health[name])
+        return Server(name, connection, timeouts, callbacks, publish, self._roster.health[name])
 
     def _shared_tool(self, listed: ListedTool, server: Server) -> BaseTool:
         loop = self._open_loop()

@@ -9,13 +9,12 @@ from contextlib import asynccontextmanager
 from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 from ..auth.credentials import Headers, UserCredentials
 from ..supervisor import Publish, Server
 from .account import SHARED, Account
 from .attempts import Attempt, Attempts, Urgency
-from .pool import ConnectionPool
+from .pool import ConnectionPool, PoolLimits
 from .runs import Run
 from .user_listing import UserListing
 
@@ -23,15 +22,6 @@ from .user_listing import UserListing
 _RETRY_GAP = 5.0
 _PATIENCE = 2.0
 _POOL_IS_FULL = "all of its connections are in use"
-
-
-class PoolLimits(NamedTuple):
-    """The most connections that may be open, and the pool's times in seconds."""
-
-    connections: int
-    idle: float
-    listing_age: float
-    start: float
 
 
 @dataclass
@@ -58,7 +48,7 @@ class Accounts:
     ) -> None:
         self._limits, self._ask, self._launch = limits, ask, launch
         patience = min(_PATIENCE, limits.start / 4)
-        self._pool = ConnectionPool(limits.connections, patience, limits.listing_age)
+        self._pool = ConnectionPool(limits, patience)
         self._users: dict[Hashable, _User] = {}
         self._asking: dict[str, Attempts] = defaultdict(lambda: Attempts(patience))
         self._listing: dict[str, Attempts] = defaultdict(lambda: Attempts(patience))
@@ -90,7 +80,9 @@ class Accounts:
             yield Account(run.user, name, is_signed_out=True)
             return
         with self._pool.using(account, to_call=True):
-            if not (account.server and run.can_use_listing(account)) or account.has_expired:
+            if account.server and run.can_use_listing(account):
+                await account.server.renew_listing()
+            else:
                 await self._list(run, account, Urgency.CALL)
             yield account
         self.known(run.user)
@@ -180,18 +172,15 @@ class Accounts:
         with self._pool.using(account):
             if is_new := account.server is None:
                 hangs = attempts.hangs_for(account.user)
-                if not await self._pool.take_place(account, self._limits.start, hangs=hangs):
+                on_stuck = partial(attempts.mark_late, attempt)
+                if not await self._pool.take_place(account, on_stuck, hangs=hangs):
                     account.failure, attempt.has_failed, attempt.is_late = _POOL_IS_FULL, True, True
                     return
                 self._connect(account)
             server, version = account.server, account.version
             assert server
             async with attempts.timing(attempt):
-                if is_new:
-                    await server.settled()
-                else:
-                    is_current = account.listed_version == version
-                    await (server.renew_listing() if is_current else server.refresh())
+                await (server.settled() if is_new else server.refresh())
                 attempt.has_failed = server.error is not None
             account.failure = str(server.error) if server.error else None
             if not server.error:

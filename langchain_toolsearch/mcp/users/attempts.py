@@ -84,10 +84,7 @@ class Attempts:
 
         async def notice_lateness() -> None:
             await be_patient(max(self._patience, 2 * self._slowest))
-            attempt.is_late = True
-            if not self.hangs_for(attempt.user):
-                self._late_users.add(attempt.user)
-            self._announce()
+            self.mark_late(attempt)
 
         started, watcher = time.monotonic(), asyncio.create_task(notice_lateness())
         try:
@@ -99,6 +96,13 @@ class Attempts:
         else:
             self._late_users, self._has_timed_out = set(), False
             self._slowest = max(time.monotonic() - started, self._slowest * _FADING)
+
+    def mark_late(self, attempt: Attempt) -> None:
+        if not attempt.is_late:
+            attempt.is_late = True
+            if not self.hangs_for(attempt.user):
+                self._late_users.add(attempt.user)
+            self._announce()
 
     def cancel(self, user: Hashable) -> None:
         if (attempt := self._under_way.pop(user, None)) and attempt.task:

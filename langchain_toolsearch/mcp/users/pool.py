@@ -3,16 +3,26 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .account import Account
 from .attempts import be_patient
 
 # Idle sessions that have served a call are safe while they hold at most this share of the places.
 _PROTECTED_SHARE = 0.75
+
+
+class PoolLimits(NamedTuple):
+    """The most connections that may be open, and the pool's times in seconds."""
+
+    connections: int
+    idle: float
+    listing_age: float
+    start: float
 
 
 @dataclass(eq=False)
@@ -25,23 +35,29 @@ class _Place:
     watcher: asyncio.Task[None] | None = None
 
 
+class _Waiter(NamedTuple):
+    place: _Place
+    granted: asyncio.Future[asyncio.Task[None] | None]
+    """Gets the closing of the connection whose place this one takes, if there is one."""
+    on_stuck: Callable[[], None]
+
+
 class ConnectionPool:
     """Gives out the places under the cap. It runs on the sessions' event loop.
 
     Args:
-        size: The cap.
+        limits: The cap, and the times in seconds.
         patience: The seconds for which a busy connection may keep other servers' users waiting.
-        listing_age: The seconds for which a listing is trusted after its connection has closed.
     """
 
-    def __init__(self, size: int, patience: float, listing_age: float) -> None:
-        self._size, self._patience, self._listing_age = size, patience, listing_age
+    def __init__(self, limits: PoolLimits, patience: float) -> None:
+        self._limits, self._size, self._patience = limits, limits.connections, patience
         # The account that was used longest ago comes first.
         self._held: dict[Account, _Place] = {}
         self._being_freed: set[_Place] = set()
         self._uses: Counter[Account] = Counter()
         self._calls: Counter[Account] = Counter()
-        self._waiting: dict[Account, tuple[_Place, asyncio.Future[asyncio.Task[None] | None]]] = {}
+        self._waiting: dict[Account, _Waiter] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
     def is_in_use(self, account: Account) -> bool:
@@ -67,13 +83,18 @@ class ConnectionPool:
                 self._watch(place, is_busy=self.is_in_use(account))
             self._hand_out()
 
-    async def take_place(self, account: Account, timeout: float, *, hangs: bool) -> bool:
-        """Wait for a place, inside `using`. `hangs` says that the server is known to hang."""
+    async def take_place(
+        self, account: Account, on_stuck: Callable[[], None], *, hangs: bool
+    ) -> bool:
+        """Wait for a place, inside `using`. `hangs` says that the server is known to hang.
+
+        `on_stuck` is called if the places that it waits for are all stuck.
+        """
         place, granted = _Place(account.name, hangs), asyncio.get_running_loop().create_future()
-        self._waiting[account] = place, granted
+        self._waiting[account] = _Waiter(place, granted, on_stuck)
         try:
             self._hand_out()
-            await asyncio.wait([granted], timeout=timeout)
+            await asyncio.wait([granted], timeout=self._limits.start)
         finally:
             self._waiting.pop(account, None)
         if granted.done() and (eviction := granted.result()):
@@ -100,26 +121,31 @@ class ConnectionPool:
 
     def _hand_out(self) -> None:
         """Give places to those who wait, calls first, and close what is over the cap."""
-        blocked = set()
+        # This has each server that can get no place now, and whether it will have a long wait.
+        blocked: dict[str, bool] = {}
         for account in sorted(self._waiting, key=lambda each: each not in self._calls):
-            if account.name in blocked:
-                continue
-            place, granted = self._waiting[account]
-            rivals = self._rivals(place)
-            victim = self._victim(rivals) if rivals else None
-            if rivals and not victim:
-                blocked.add(account.name)
-                continue
-            if victim:
-                victim.was_evicted |= victim.has_session_state
-            granted.set_result(self._evict(victim) if victim else None)
-            self._held[account] = self._waiting.pop(account)[0]
+            if account.name not in blocked and (rivals := self._grant(account)):
+                blocked[account.name] = all(place.is_stuck for place in rivals)
+            if blocked.get(account.name):
+                self._waiting[account].on_stuck()
         # Connections that were stuck count again, which may be too many.
         if len(self._held) > self._size:
             extra = sum(not place.is_stuck for place in self._held.values()) - self._size
             spare = [a for a in self._held if not (self.is_in_use(a) or a.has_session_state)]
             for account in spare[: max(extra, 0)]:
                 self.close(account)
+
+    def _grant(self, account: Account) -> set[_Place]:
+        """Give a waiting account its place, or else return the places that it must wait for."""
+        eviction = None
+        if rivals := self._rivals(self._waiting[account].place):
+            if not (victim := self._victim(rivals)):
+                return rivals
+            victim.was_evicted |= victim.has_session_state
+            eviction = self._evict(victim)
+        self._held[account], granted, _ = self._waiting.pop(account)
+        granted.set_result(eviction)
+        return set()
 
     def _rivals(self, new: _Place) -> set[_Place]:
         """Return the places of which one must be freed for a new one, or none if there is room."""
@@ -149,7 +175,7 @@ class ConnectionPool:
         self._watch(place, is_busy=False)
         closing = []
         if server:
-            fresh_until = min(time.monotonic() + self._listing_age, server.expires_at)
+            fresh_until = min(time.monotonic() + self._limits.listing_age, server.expires_at)
             account.fresh_until = 0.0 if server.error else fresh_until
             closing.append(asyncio.create_task(server.close(), context=Context()))
             self._closing.add(closing[0])

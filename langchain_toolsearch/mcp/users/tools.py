@@ -22,6 +22,7 @@ from ..invoke import Send, call_tool, on_session, unavailable
 from ..listing import ListedTool
 from ..loop import SessionLoop, UserLoop
 from ..registrations import Registrations
+from ..supervisor import Server
 from ..transport.session import Session
 from .account import SHARED
 from .accounts import Accounts
@@ -60,6 +61,13 @@ class UserTools:
     @property
     def servers(self) -> Collection[str]:
         return self.registrations.by_name
+
+    def connected(self, name: str) -> list[Server]:
+        return self.open.accounts.connected(name) if self.open else []
+
+    async def refresh(self) -> None:
+        if self.open:
+            await self.open.accounts.refresh()
 
     async def retire(self, names: Collection[str]) -> None:
         self.registrations.close(names)

@@ -199,7 +199,7 @@ def test_runs_that_wait_for_a_hung_server_hold_no_place_under_the_cap(hung, db, 
         eventually(
             lambda: len(hung.requests) >= 2 if method == "*" else hung.requests.count(method) == 2
         )
-        assert talk(servers, "ann", find("drop", server="db"), call("drop_table")).said == RAN
+        assert talk(servers, "ann", *loaded_and_called("drop_table")).said == RAN
         assert len(set(hung.tokens)) == 2 or method != "*"
 
 
