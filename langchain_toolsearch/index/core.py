@@ -22,6 +22,7 @@ from ..waiting import is_on_a_loop
 from .catalog import Allow, Catalog, CatalogChange, Lookup, Scope, tie_break
 from .documents import Document, ToolLike, distinct_tools, document_of
 from .locks import ReadWriteLock, StaleRead, Unlocked, uninterrupted
+from .private_tools import PrivateHoldings, PrivateTools
 from .server_names import Registration, ServerTools
 from .strategies.base import Strategy
 from .strategies.vector import VectorStrategy
@@ -66,6 +67,7 @@ class IndexCore:
         self._servers = ServerTools(self.catalog, resolver)
         self.register = self._servers.register
         self.personal = PersonalTools(self._servers)
+        self._private = PrivateHoldings()
         self._set_by_hand: dict[str, Registration] = {}
         self._user_sources: tuple[weakref.ref[UserSource], ...] = ()
         self._hints, self._unchecked_hints = dict(hints), list(hints)
@@ -142,6 +144,12 @@ class IndexCore:
         # A shared tool may now have a namesake, and its description must then name its server.
         self.set_listings({})
         return indexed
+
+    def index_privately(self, tools: Iterable[BaseTool]) -> PrivateTools:
+        """Index tools that only a `PrivateCatalog` with the result can find, while that lives."""
+        private = PrivateTools(map(self._document, tools))
+        self._change(partial(self._private.plan, private))
+        return private
 
     def view(self, runtime: Any, need: Need) -> View:
         """Return the tools that this run has. It blocks while the servers that it needs connect."""

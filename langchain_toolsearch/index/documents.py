@@ -90,6 +90,11 @@ def as_tool(tool: ToolLike) -> BaseTool:
     return make_tool(tool, description=None if tool.__doc__ else spaced(tool.__name__))
 
 
+def is_deferred(tool: object) -> bool:
+    """Return True if the tool has LangChain's mark for a tool that must be searched for."""
+    return isinstance(tool, BaseTool) and (tool.extras or {}).get("defer_loading") is True
+
+
 def same_tool(first: BaseTool, second: BaseTool) -> bool:
     """Return True if these are one tool, or wrappers that were made from one function."""
     return first is second or (

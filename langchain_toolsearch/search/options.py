@@ -1,15 +1,26 @@
 """The options of one agent's tool search."""
 
+import copy
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Literal, Never, TypeVar
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from typing import Any, Literal, Never, Self, TypeVar
 
 from langchain_core.tools import BaseTool
 
 from ..index.catalog import Lookup
-from ..index.documents import Document, ToolLike, Tools, as_tool, same_tool
+from ..index.documents import (
+    Document,
+    ToolLike,
+    Tools,
+    as_tool,
+    is_deferred,
+    may_be_same_tool,
+    same_tool,
+)
+from ..index.private_tools import PrivateCatalog, PrivateTools
 from ..index.strategies.regex import RegexStrategy
 from ..index.tool_index import ToolIndex, core_of
+from ..index.user_catalog import Need, View
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.results import MAX_RESULT
@@ -72,7 +83,12 @@ class Options:
         if description is not None and not isinstance(description, str):
             raise TypeError(f"description must be a string, not a {type(description).__name__}.")
         self.description = description
-        self._held_back: set[str] = set()
+        self._warnings: set[str] = set()
+        self._private: PrivateTools | None = None
+        self.deferred: Collection[str] = ()
+        """The names of the agent's own tools that must be searched for."""
+        self.withheld: Collection[str] = ()
+        """The names of deferred tools that other middleware has taken out of the request."""
         self.always = self._checked_always(always)
 
     @property
@@ -84,6 +100,53 @@ class Options:
         """Run sync work for an async graph, in a thread if the work may have to wait or search."""
         return await in_thread(work) if self.may_wait or (prefetches and self.prefetch) else work()
 
+    def for_agent(
+        self, private: PrivateTools | None, deferred: Collection[str], present: Iterable[str]
+    ) -> Self:
+        """Return these options for an agent with deferred tools, of which a request has some."""
+        options = copy.copy(self)
+        options._private, options.deferred = private, deferred
+        options.withheld = {*deferred}.difference(present)
+        return options
+
+    def view(self, runtime: Any, need: Need) -> View:
+        """Return the tools that this run can find, with the agent's deferred tools."""
+        view = self.core.view(runtime, need)
+        if self._private is None:
+            return view
+        catalog = PrivateCatalog(view.catalog, self._private)
+        for each in catalog.hidden:
+            if not may_be_same_tool(each.tool, self._private.by_name[each.name].tool):
+                self.warn_once(
+                    f"An agent cannot find {each.origin.path!r}, because its own deferred tool "
+                    f"has the name {each.name!r}. Rename the agent's tool."
+                )
+        return view._replace(catalog=catalog)
+
+    def faces_of(self, tool: BaseTool, catalog: Lookup) -> list[BaseTool]:
+        """Return the objects that stand for an agent's tool, if the index or `always` has it."""
+        known = [each.tool for each in catalog.namesakes(origin(tool).name)]
+        known += [binding.source for binding in self.always.values() if binding]
+        faces = [each for each in known if may_be_same_tool(each, tool)]
+        if self.core.has_held(tool) or origin(tool) in map(origin, faces):
+            faces.append(tool)
+        return faces
+
+    def judged_as(self, tool: BaseTool, catalog: Lookup) -> list[BaseTool]:
+        """Return the objects to ask a policy about. A rule on an indexed tool covers its copies."""
+        if not is_deferred(tool):
+            return [tool]
+        indexed = catalog.base if isinstance(catalog, PrivateCatalog) else catalog
+        if (held := indexed.by_name.get(tool.name)) and held.tool is tool:
+            return [tool]
+        faces = self.faces_of(tool, indexed)
+        return faces if any(face.name == tool.name for face in faces) else [*faces, tool]
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            logger.warning("%s", text)
+
     def always_in_index(self, key: str, catalog: Lookup) -> tuple[Document | None, Sequence[str]]:
         """Return the tool that an entry of `always` means now, or else the names it could mean."""
         documents = catalog.find(key)
@@ -94,10 +157,8 @@ class Options:
             choices = [f"{each}/{name}" for each in (*documents[0].rivals, server)]
         else:
             return next(iter(documents), None), ()
-        if key not in self._held_back:
-            self._held_back.add(key)
-            either = " or ".join(map(repr, choices))
-            logger.warning("always= names %r, which is held back. Write %s.", key, either)
+        either = " or ".join(map(repr, choices))
+        self.warn_once(f"always= names {key!r}, which is held back. Write {either}.")
         return None, choices
 
     def is_indexed(self, tool: BaseTool) -> bool:

@@ -6,9 +6,8 @@ from typing import Any, Self
 
 from langchain_core.tools import BaseTool
 
-from ..index.documents import may_be_same_tool, same_tool
+from ..index.documents import same_tool
 from ..tools.binding import Binding
-from ..tools.origins import origin
 from .options import Options
 from .thread import ThreadTools
 
@@ -30,12 +29,7 @@ class Covered:
     def of(cls, tool: AnyTool | None, tools: ThreadTools) -> Self | None:
         if not isinstance(tool, BaseTool):
             return None
-        search = tools.search
-        known = [each.tool for each in tools.view.catalog.namesakes(origin(tool).name)]
-        known += [binding.source for binding in search.always.values() if binding]
-        faces = [each for each in known if may_be_same_tool(each, tool)]
-        if search.core.has_held(tool) or origin(tool) in map(origin, faces):
-            faces.append(tool)
+        faces = tools.search.faces_of(tool, tools.view.catalog)
         return cls(tool, faces) if faces else None
 
     def version(self, tools: ThreadTools) -> str | None:

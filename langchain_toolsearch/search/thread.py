@@ -53,7 +53,7 @@ class ThreadTools:
         self._read(loaded)
 
     def _look(self, need: Need) -> None:
-        self.view = self.search.core.view(self._runtime, need)
+        self.view = self.search.view(self._runtime, need)
         self._documents = self.view.catalog.by_name
 
     def needing(self, need: Need) -> "ThreadTools":
@@ -100,7 +100,7 @@ class ThreadTools:
     def topics(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the largest servers, and the topics of local tools, that this user may see."""
         topics: Iterable[tuple[str, list[Document]]] = self.view.catalog.topics
-        if self.search.allow:
+        if self.policy:
             topics = (each for each in topics if any(self.allows(d.tool) for d in each[1]))
         servers, local = list[str](), list[str]()
         for topic, samples in islice(topics, MAX_TOPICS):
@@ -110,18 +110,20 @@ class ThreadTools:
     @property
     def policy(self) -> Allow | None:
         """The `allow` option, in the form that the index takes."""
-        return self.allows if self.search.allow else None
+        return self.allows if self.search.allow or self.search.withheld else None
 
     @property
     def prefetch_notes(self) -> list[str]:
         return list(self.state.get("prefetched", ()))
 
     def allows(self, tool: BaseTool) -> bool:
-        return self.search.allow is None or self._ask("allow", self.search.allow, tool)
+        if tool.name in self.search.withheld:
+            return False
+        return self.search.allow is None or all(self._ask_all("allow", self.search.allow, tool))
 
     def is_gated(self, tool: BaseTool) -> bool:
         policy = self.search.needs_approval
-        return policy is not None and self._ask("needs_approval", policy, tool)
+        return policy is not None and any(self._ask_all("needs_approval", policy, tool))
 
     @property
     def may_dispatch(self) -> bool:
@@ -159,8 +161,9 @@ class ThreadTools:
         return replace(call, args=arguments, binding=binding)
 
     def knows(self, name: str) -> bool:
-        """Say whether the name is of an indexed tool, or of one that this thread has had."""
-        return name in self._documents or name in self._always_sources or name in self._refusals
+        """Say whether the name is of a searchable tool, or of one that this thread has had."""
+        known = self._documents, self.search.deferred, self._always_sources, self._refusals
+        return any(name in names for names in known)
 
     def binding_for(self, tool: BaseTool) -> Binding:
         """Name a tool that a search found, without taking the name of another."""
@@ -235,7 +238,8 @@ class ThreadTools:
     def _digest(self, binding: Binding) -> str:
         """A user's own tool is offered to that user, and must not run as whoever resumes."""
         document = self._documents.get(binding.source.name)
-        return binding.digest + (self.view.user if document and document.is_personal else "")
+        is_users = document and document.is_personal and document.origin.server
+        return binding.digest + (self.view.user if is_users else "")
 
     def _bind_always(self, shared: Sequence[str]) -> None:
         recorded = self.state.get("always", {})
@@ -305,6 +309,10 @@ class ThreadTools:
     def _binding(self, name: str, tool: BaseTool) -> Binding:
         held = self._documents.get(tool.name)
         return held.bound_as(name) if held and held.tool is tool else Binding(name, tool)
+
+    def _ask_all(self, option: str, policy: Policy, tool: BaseTool) -> Iterable[bool]:
+        faces = self.search.judged_as(tool, self.view.catalog)
+        return (self._ask(option, policy, face) for face in faces)
 
     def _ask(self, option: str, policy: Policy, tool: BaseTool) -> bool:
         """Ask a policy once per step and tool. The tool is kept, so that no other gets its id."""

@@ -19,11 +19,8 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
-from ...search import prompts
 from ...search.loaded_state import KEY, merge_loaded
-from ...search.offer import placeholder
 from ...search.turn import TurnRecord, empty_record, may_return_directly
-from ...tools.valid_names import SEARCH_TOOL
 from ..approval import areview, review
 from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
@@ -31,6 +28,7 @@ from ..internals import guards, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
 from ..tool_search import Searchable, as_search, refuse_options
+from .deferred import DeferredTools, new_search_tool
 from .model_step import ModelStep
 from .subclasses import as_written, with_hook
 from .tool_step import TURN, Result, ToolStep, new_turn
@@ -41,13 +39,15 @@ logger = logging.getLogger(__name__)
 class _State(AgentState[Any]):
     loaded_tools: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, merge_loaded]]
     tool_index_turn: NotRequired[Annotated[TurnRecord, PrivateStateAttr]]
+    tool_index_deferred: NotRequired[Annotated[list[str], PrivateStateAttr]]
 
 
 class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     """Gives an agent `search_tools`, and binds and runs what it finds.
 
     Args:
-        search: A `ToolSearch`, a `ToolIndex` or a list of tools.
+        search: A `ToolSearch`, a `ToolIndex` or a list of tools. The agent's own tools that have
+            `extras={"defer_loading": True}` are searched as well, and are not bound until found.
     """
 
     state_schema = _State
@@ -56,8 +56,8 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         refuse_options(type(self).__name__, unknown)
         self.__class__ = as_written(type(self))
         self.search = as_search(search)
-        searcher = placeholder(SEARCH_TOOL, "Find and load tools.", prompts.SEARCH_SCHEMA)
-        self._own = [searcher, *(NAMED[self.search.loading] or BIND).own_tools]
+        self._deferred = DeferredTools(self.search)
+        self._own = [new_search_tool(), *(NAMED[self.search.loading] or BIND).own_tools]
         self._guard = OfferGuard(self.search)
         self._has_met_agent = self._has_approval_step = self._may_be_bypassed = False
         ours = ToolIndexMiddleware.before_model, ToolIndexMiddleware.abefore_model
@@ -82,6 +82,8 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
                 )
             self._may_be_bypassed |= _may_answer_without(self, arguments["middleware"])
             self._has_met_agent = True
+            searcher = self._deferred.register(arguments["tools"] or (), arguments["middleware"])
+            return [searcher, *self._own[1:]]
         return self._own
 
     @hook_config(can_jump_to=["end"])
@@ -162,13 +164,14 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         return step.after_review()
 
     def _tool_step(self, state: Any, request: ToolCallRequest | None = None) -> ToolStep:
-        return ToolStep(self.search, self._guard.reviewed, state, request)
+        search = self._deferred.for_turn(state, request.runtime.tools if request else None)
+        return ToolStep(search, self._guard.reviewed, state, request)
 
     def _model_step(self, request: ModelRequest[Any]) -> ModelStep:
         # Earlier middleware may have copied ours, as to add a cache marker. A copy keeps `func`.
         ours = [getattr(tool, "func", tool) for tool in self._own]
         theirs = [tool for tool in request.tools if getattr(tool, "func", None) not in ours]
-        step = ModelStep(self.search, self._guard, request, theirs)
+        step = ModelStep(self._deferred.for_request(theirs, request.state), self._guard, request)
         for name, binding in () if self._has_met_agent else step.tools.bindings.items():
             if name != binding.origin[1]:
                 raise RuntimeError(

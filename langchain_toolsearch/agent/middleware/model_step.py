@@ -9,8 +9,8 @@ from langgraph.types import Command
 
 from ...search.calls import Call, last_ai_message
 from ...search.history import sendable, unwrapped
-from ...search.options import Options
-from ...search.own_tools import AnyTool, Covered, is_shared, name_of
+from ...search.own_tools import Covered, is_shared, name_of
+from ...search.thread import ThreadTools
 from ...search.turn import TurnRecord, empty_record
 from ...tools.binding import Binding
 from ..clients import NAMED
@@ -19,23 +19,25 @@ from ..model_call import kept, tools_to_offer
 from ..nesting import carrying
 from ..offered_tools import OfferGuard
 from ..state import update_to
+from .deferred import AgentRequest
 from .request import Plan, SearchRequest
 from .tool_step import new_turn
+
+_FEW = 20
+"""An agent with more bound tools than this was probably meant to search for them."""
 
 
 class ModelStep:
     """Adds our tools to a request, and records what the request offered.
 
     Args:
-        search: The options.
+        agent: The options, and the agent's own tools in this request.
         guard: Makes the tool objects for the request.
         given: The request as it reached our middleware.
-        theirs: The agent's own tools in that request.
     """
 
-    def __init__(
-        self, search: Options, guard: OfferGuard, given: ModelRequest[Any], theirs: list[AnyTool]
-    ) -> None:
+    def __init__(self, agent: AgentRequest, guard: OfferGuard, given: ModelRequest[Any]) -> None:
+        search, theirs, self._update = agent
         self._given, state = given, given.state
         shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
         own = [tool for tool in theirs if name_of(tool) not in shared]
@@ -43,6 +45,11 @@ class ModelStep:
         self.tools = tools = tools_to_offer(
             search, state, state["messages"], given.runtime, others, shared, given.messages
         )
+        if len(theirs) > _FEW and _has_nothing_to_find(tools, shared):
+            search.warn_once(
+                "The agent binds all of its tools, and has none to search for. Pass them to "
+                'ToolIndexMiddleware in place of tools=, or set extras={"defer_loading": True}.'
+            )
         self._record = TurnRecord(others=others, shared=shared, approved=[])
         covered = {name_of(tool): each for tool in own if (each := Covered.of(tool, tools))}
         if covered:
@@ -67,6 +74,7 @@ class ModelStep:
             result = [message if each is reply else each for each in response.result]
             response = replace(response, result=result)
         update = update_to(loaded, state) | new_turn(state, self._record, empty_record())
+        update |= self._update
         return ExtendedModelResponse(response, Command(update=update) if update else None)
 
     def _as_meant(self, call: Call) -> Call:
@@ -85,3 +93,9 @@ class ModelStep:
         wanted = ToolStrategy(wanted.schema) if isinstance(wanted, AutoStrategy) else wanted
         specs = wanted.schema_specs if isinstance(wanted, ToolStrategy) else ()
         return [spec.name for spec in specs]
+
+
+def _has_nothing_to_find(tools: ThreadTools, bound: list[str]) -> bool:
+    view = tools.view
+    may_get_more = view.down or view.signed_out or view.unlisted
+    return not may_get_more and all(name in bound for name in view.catalog.by_name)
