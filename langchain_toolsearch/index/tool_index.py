@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.embeddings import Embeddings
 from langchain_core.runnables.config import run_in_executor
@@ -14,6 +14,7 @@ from ..tools.resolver import NameResolver
 from .catalog import Allow
 from .core import MAX_QUERY, Hit, IndexCore
 from .documents import Tools, distinct_tools
+from .retriever import IndexRetriever
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
 
@@ -116,6 +117,19 @@ class ToolIndex:
     ) -> list[Hit]:
         """Run `search` in a thread."""
         return await run_in_executor(None, self.search, query, k, server, allow=allow)
+
+    def as_retriever(self, *, k: int = 5) -> IndexRetriever:
+        """Return this ranking as a `retriever` for LangChain's `ToolSearchMiddleware`.
+
+        A search returns up to `k` of that middleware's tools. The index need not hold them.
+        """
+        return IndexRetriever(self._core, k)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            fix = ". As a retriever, pass index.as_retriever()." if name == "retrieve" else ""
+            raise AttributeError(f"'ToolIndex' object has no attribute {name!r}{fix}", name=name)
 
     def explain(self, query: str, hit: Hit) -> str:
         """Say why a hit matched its query."""
