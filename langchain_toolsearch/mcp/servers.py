@@ -5,12 +5,13 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Never, Self, TypeVar
 
 from langchain_core.tools import BaseTool, StructuredTool
 
 from ..errors import ConfigError
 from ..index.tool_index import ToolIndex, core_of
+from ..search.option_names import refuse_unknown
 from ..tools.resolver import NameResolver
 from .auth.credentials import CredentialsFunction, Headers, UserCredentials, asked_for
 from .auth.oauth.stored_credentials import with_stored_tokens
@@ -82,7 +83,14 @@ class BaseMCPServers(ResourcesAndPrompts):
         credentials: CredentialsFunction | None = None,
         max_connections: int = 200,
         idle_timeout: float = 300,
+        **unknown: Never,
     ) -> None:
+        refuse_unknown("MCPServers", unknown)
+        if not isinstance(connections := connections or {}, Mapping):
+            raise TypeError(
+                "Pass a dict of connections by name, such as client.connections of the adapters' "
+                "client. For a file, use MCPServers.from_file."
+            )
         interval = 1 if refresh_interval is None else refresh_interval
         if min(start_timeout, list_timeout, call_timeout, idle_timeout, interval) <= 0:
             raise ValueError("Timeouts and refresh_interval are seconds, and must be above 0.")
@@ -105,10 +113,10 @@ class BaseMCPServers(ResourcesAndPrompts):
         self._limits = PoolLimits(max_connections, idle_timeout, listing_age, start_timeout)
         self._shared = SharedServers(self._sync, self._launch)
         self._roster = Roster(self._shared, self._sync.registrations, self._users)
-        for name, entry in (connections or {}).items():
+        for name, entry in connections.items():
             if not isinstance(entry, ConfigError):
                 check_connection(name, entry)
-        for name, entry in (connections or {}).items():
+        for name, entry in connections.items():
             self._roster.enter(name, entry)
         self._file: ServerFile | None = None
         self._loop: SessionLoop | None = None

@@ -17,6 +17,8 @@ _EQUIVALENTS = {
     "model": "Leave it out: the index chooses tools with no chat model.",
     "max_tools": "Use ToolSearch(tools, prefetch=...).",
     "always_include": "Use ToolSearch(tools, always=...).",
+    # langchain-mcp-adapters
+    "tool_name_prefix": 'Use resolver=NameResolver(style="prefix").',
     # langgraph-bigtool
     "limit": "Use ToolSearch(tools, max_loaded=...).",
     "filter": "Use ToolSearch(tools, allow=...).",

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from langchain_toolsearch import ToolIndex
 from langchain_toolsearch.index import user_catalog
 from langchain_toolsearch.index.tool_index import core_of
-from langchain_toolsearch.index.user_catalog import Definition, UserServers
+from langchain_toolsearch.index.user_catalog import Definition, Need, UserServers
 
 from ..samples import EVERYDAY, Watched, make
 
@@ -30,13 +30,13 @@ class Source:
         }
         self.indexed[user] = self.core.index_for_user({self.source: definitions})[self.source]
 
-    def servers_of(self, runtime):
-        return UserServers([self.indexed[runtime]])
+    def servers_of(self, runtime, need):
+        return UserServers([self.indexed[runtime]], names=self.servers)
 
     def search(self, user, query):
         index = self.core
         return scored(
-            index.search_by(index.strategy, index.view(user).catalog, query, 9, None, None)
+            index.search_by(index.strategy, index.view(user, Need()).catalog, query, 9, None, None)
         )
 
 
@@ -104,5 +104,5 @@ def test_a_shared_tool_hides_a_users_tool_of_the_same_name_from_its_server():
     source = Source(ToolIndex(strategy="keyword"))
     source.list_for("a", {name: EVERYDAY[name] for name in ("book_hotel", "run_sql")})
     source.index.add([make("run_sql")])
-    catalog = source.core.view("a").catalog
+    catalog = source.core.view("a", Need()).catalog
     assert [tool.name for tool in catalog.tools_of("hr")] == ["book_hotel"]

@@ -22,7 +22,18 @@ from langchain_toolsearch.scripted import call
 
 from ..agents import BUILDERS, Driver, find, load
 from ..samples import VALID_NAME, Watched, data_file, everyday, found, make
-from ..servers import connections, eventually, listed, named, names, reached, run, running_servers
+from ..servers import (
+    adapters_client,
+    connections,
+    eventually,
+    listed,
+    named,
+    names,
+    on_sdk_1,
+    reached,
+    run,
+    running_servers,
+)
 
 
 @pytest.fixture
@@ -239,3 +250,11 @@ def test_a_connection_that_can_never_work_raises(connection):
 async def test_using_servers_that_are_not_open_raises():
     with pytest.raises(RuntimeError, match="Open the servers first"):
         await MCPServers({}).refresh()
+
+
+@on_sdk_1
+def test_the_adapters_client_and_its_option_are_refused_with_the_fix():
+    with pytest.raises(TypeError, match=r"client\.connections"):
+        MCPServers(adapters_client({}))
+    with pytest.raises(TypeError, match='style="prefix"'):
+        MCPServers({}, tool_name_prefix=True)

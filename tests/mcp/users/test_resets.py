@@ -133,15 +133,13 @@ def test_a_call_acts_on_what_its_thread_selected_unless_the_model_was_told(cap, 
 
 
 def test_a_server_without_sessions_has_nothing_to_reset(web):
-    server = web()
-    server.sessions.add(None)
-    server.fault = lambda message, reply: (
-        "id" in message
-        and message["method"] != "server/discover"
-        and reply.send(
-            200, answer(message, result=server.result(message["method"], message.get("params")))
-        )
-    )
+    def without_a_session(message, reply):
+        if "id" not in message or message["method"] == "server/discover":
+            return reply.send(400 if "id" in message else 202)
+        result = server.result(message["method"], message.get("params"))
+        return reply.send(200, answer(message, result=result))
+
+    server = web(fault=without_a_session)
     with opened(connections=connections(server), max_connections=1) as servers:
         chat = talk(servers, "ann", *loaded_and_called("act"))
         talk(servers, "bob", *loaded_and_called("act"))
