@@ -113,8 +113,8 @@ class HttpGuard:
             is_look_up = message.get("method", "").startswith(_LOOK_UPS)
             is_about_call = is_look_up and str(answered_id) == str(id_)
             has_session = "mcp-session-id" in request.headers or self._is_sse
-            is_probe = has_session and message.get("method") == "tools/list"
-            if is_probe and refusal.status in (401, 403) and self._signer.has_untried_credentials:
+            is_listing = has_session and message.get("method") == "tools/list"
+            if is_listing and refusal.status in (401, 403) and self._signer.has_untried_credentials:
                 # The server may tie the session to its first token. A new session shows that.
                 raise SessionExpired(status=refusal.status)
             raise await self._judged(refusal, has_session and not is_about_call)

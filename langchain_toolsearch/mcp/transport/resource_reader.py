@@ -33,15 +33,16 @@ async def serve(ask: Ask, arguments: Mapping[str, Any]) -> Any:
     return await _listing(ask, query, max(int(offset or 0), 0))
 
 
-def links_in(result: Any) -> list[str]:
-    """Return the URIs that a tool's result, in the server's own JSON, links the model to."""
+def has_links(result: Any) -> bool:
+    """True if a tool's result, in the server's own JSON, links the model to a resource."""
     blocks = result.get("content") if isinstance(result, dict) else None
-    return [
-        str(block.get("uri"))
+    # The protocol keeps the web's schemes for what a client fetches by itself.
+    return any(
+        not str(block.get("uri")).startswith(("http://", "https://"))
         for block in (blocks if isinstance(blocks, list) else ())
         if isinstance(block, dict) and block.get("type") == "resource_link"
         if not (isinstance(block.get("annotations"), dict) and audience_of(block))
-    ]
+    )
 
 
 def with_way_to_follow(result: Any, reader: str) -> Any:

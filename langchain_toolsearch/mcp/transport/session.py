@@ -220,11 +220,8 @@ class Session:
             if exchange.result is None:
                 raise
             result = sdk.lenient_result(exchange.result)
-        links = resource_reader.links_in(exchange.result)
-        if not (links and self.has_resources and allows_reader(self.name, self._connection)):
-            return result
-        if all(link.startswith(("http://", "https://")) for link in links):
-            # The protocol keeps these schemes for what a client fetches from the web by itself.
+        has_links = self.has_resources and resource_reader.has_links(exchange.result)
+        if not (has_links and allows_reader(self.name, self._connection)):
             return result
         if not self.has_given_links:
             self.has_given_links = True
