@@ -11,10 +11,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
 
+from ...shared_files import when_free
 from .chroma_internals import JOURNALS, chroma_files
 
 _DRAFT = "toolsearch.draft"
@@ -25,13 +27,17 @@ _LOCK = "toolsearch.lock"
 @contextmanager
 def snapshot(folder: Path) -> Iterator[Path]:
     """Yield a copy to read. That needs neither room in the folder nor the right to write to it."""
-    with tempfile.TemporaryDirectory(prefix="toolsearch-") as copy:
+    copy = Path(tempfile.mkdtemp(prefix="toolsearch-"))
+    try:
         with FileLock(folder / _LOCK) if os.access(folder, os.W_OK) else nullcontext():
             files = chroma_files(folder)
             if (folder / _READY).exists():
                 files = {n: f for n, f in files.items() if not f.match(JOURNALS)}
-            _copy(files | chroma_files(folder / _READY), Path(copy))
-        yield Path(copy)
+            _copy(files | chroma_files(folder / _READY), copy)
+        yield copy
+    finally:
+        # Chroma may close its database a moment after its client.
+        when_free(lambda: shutil.rmtree(copy))
 
 
 @contextmanager
@@ -48,7 +54,7 @@ def transaction(folder: Path) -> Iterator[Path]:
             yield draft
             for path in [*draft.rglob("*"), draft]:
                 _flush(path)
-            draft.rename(folder / _READY)
+            when_free(lambda: draft.rename(folder / _READY))
         finally:
             shutil.rmtree(draft, ignore_errors=True)
         _flush(folder)
@@ -66,7 +72,7 @@ def _finish(folder: Path) -> None:
         journal.unlink()
     for name, file in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        file.replace(folder / name)
+        when_free(partial(file.replace, folder / name))
     for parent in {(folder / name).parent for name in files}:
         _flush(parent)
     shutil.rmtree(ready)

@@ -2,14 +2,16 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import chromadb
 import pytest
 
 from langchain_toolsearch import ToolIndex
+from langchain_toolsearch.index.vectors import folder
 
 from ...samples import ROOT, Watched, everyday, found, written
-from ...servers import IS_WINDOWS, on_posix
+from ...servers import IS_WINDOWS, on_posix, on_windows
 
 QUERY = "mail my boss"
 WRITER = """
@@ -152,3 +154,11 @@ def test_other_files_and_collections_in_the_folder_are_left_as_they_are(tmp_path
         assert client.get_collection("theirs").query([[1.0, 0.0]])["ids"] == [["a"]]
         assert client.get_collection("tools").count() == 25
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@on_windows
+@pytest.mark.parametrize("copy_of", [folder.snapshot, folder.transaction])
+def test_a_database_that_chroma_closes_late_is_waited_for(tmp_path, copy_of):
+    with copy_of(tmp_path) as copy:
+        threading.Timer(0.5, (copy / "chroma.sqlite3").open("wb").close).start()
+    assert not copy.exists()
