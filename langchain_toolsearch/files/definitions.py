@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from ..errors import ConfigError
 from ..index.documents import HINTS_KEY
 from ..tools.binding import Binding
-from ..tools.origins import Origin, origin, origin_metadata
+from ..tools.origins import Origin, origin, origin_metadata, output_schema
 from ..tools.resolver import NameResolver
 from .reading import parse_json, read_text
 
@@ -79,6 +79,7 @@ def definition_of(binding: Binding) -> dict[str, Any]:
         "description": tool.description,
         "inputSchema": binding.own_schema,
         **({"sentSchema": tool.args_schema} if is_rewritten else {}),
+        **({"outputSchema": output} if (output := output_schema(tool)) else {}),
         "annotations": _annotations(metadata),
         **({"_meta": metadata["_meta"]} if "_meta" in metadata else {}),
         "instructions": mcp.get("server", {}).get("instructions"),
@@ -149,7 +150,8 @@ def _checked(entry: Any, place: str) -> _Entry:
     if meta := field("_meta", dict):
         metadata["_meta"] = meta
     if server:
-        metadata |= origin_metadata(server, name, title, field("instructions", str))
+        output = entry.get("outputSchema")
+        metadata |= origin_metadata(server, name, title, field("instructions", str), output)
     elif title:
         metadata["mcp"] = {"tool": {"title": title}}
     return _Entry(

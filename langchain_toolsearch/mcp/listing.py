@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
@@ -12,7 +13,7 @@ from ..digests import digest
 from ..index.documents import MAX_DESCRIPTION
 from ..text import printable
 from ..tools.arguments import with_valid_keys
-from ..tools.schemas import portable
+from ..tools.schemas import MAX_CHARACTERS, portable
 from . import sdk
 from .config import Connection
 from .config.restrictions import allows_reader, reader_name
@@ -37,6 +38,7 @@ class ListedTool(BaseModel):
     title: str | None = None
     description: str | None = None
     input_schema: dict[str, Any] = Field(alias="inputSchema")
+    output_schema: dict[str, Any] | None = Field(None, alias="outputSchema")
     annotations: dict[str, Any] | None = None
     execution: dict[str, Any] | None = None
     meta: dict[str, Any] | None = Field(None, alias="_meta")
@@ -136,7 +138,8 @@ def _usable(entry: object, session: Session) -> ListedTool:
     secrets = session.secrets
     if not isinstance(entry, dict):
         raise ValueError("it is not an object")
-    tool = ListedTool.model_validate({**entry, "inputSchema": entry.get("inputSchema") or {}})
+    schemas = {"inputSchema": entry.get("inputSchema") or {}, "outputSchema": _output_schema(entry)}
+    tool = ListedTool.model_validate(entry | schemas)
     if (tool.execution or {}).get("taskSupport") == "required":
         raise ValueError("it runs only as an MCP task, which this client does not support")
     if tool.name == reader_name(session.name):
@@ -149,10 +152,20 @@ def _usable(entry: object, session: Session) -> ListedTool:
         [tool.title, tool.description, tool.annotations, tool.meta]
     )
     tool.input_schema = secrets.hide_in_schema(tool.input_schema)
+    tool.output_schema = secrets.hide_in(tool.output_schema)
     _check_schema(tool.input_schema)
     if session.mirrors_arguments and (problem := sdk.header_problem(tool.input_schema)):
         raise ValueError(printable(problem[:300]))
     return tool
+
+
+def _output_schema(entry: dict[str, Any]) -> dict[str, Any] | None:
+    """Return a tool's output schema. A bad one is dropped, since the tool works without it."""
+    schema = entry.get("outputSchema")
+    with suppress(RecursionError):
+        if isinstance(schema, dict) and len(json.dumps(schema)) <= MAX_CHARACTERS:
+            return schema
+    return None
 
 
 def _check_schema(schema: dict[str, Any]) -> None:

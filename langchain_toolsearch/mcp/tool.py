@@ -124,7 +124,7 @@ def make_tool(
         response_format="content_and_artifact",
         handle_tool_error=_reported,
         metadata=_metadata(listed)
-        | origin_metadata(server, listed.name, listed.title, instructions),
+        | origin_metadata(server, listed.name, listed.title, instructions, listed.output_schema),
     )
 
 

@@ -1,7 +1,7 @@
 """Reads and writes a tool's origin: its server and the name that it has there."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.tools import BaseTool
 
@@ -37,13 +37,24 @@ def instructions(tool: BaseTool) -> str:
     return (_text_at(tool, "mcp", "server", "instructions") or "")[:MAX_INSTRUCTIONS].strip()
 
 
+def output_schema(tool: BaseTool) -> dict[str, Any] | None:
+    """Return the JSON Schema of the tool's structured content, if its server gave one."""
+    schema = _at(tool, "mcp", "output_schema")
+    return schema if isinstance(schema, dict) else None
+
+
 def origin_metadata(
-    server: str, name: str, title: str | None = None, instructions: str | None = None
-) -> dict[str, dict[str, dict[str, str]]]:
-    """Build the tool metadata that `origin`, `title` and `instructions` read."""
+    server: str,
+    name: str,
+    title: str | None = None,
+    instructions: str | None = None,
+    output_schema: dict[str, Any] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Build the tool metadata that `origin`, `title`, `instructions` and `output_schema` read."""
     told = {"instructions": instructions[:MAX_INSTRUCTIONS]} if instructions else {}
     titled = {"title": title} if title else {}
-    return {"mcp": {"server": {"name": server, **told}, "tool": {"name": name, **titled}}}
+    typed = {"output_schema": output_schema} if output_schema else {}
+    return {"mcp": {"server": {"name": server, **told}, "tool": {"name": name, **titled}, **typed}}
 
 
 def with_origin(tool: BaseTool, name: str, source: Origin, *, marked: bool) -> BaseTool:
@@ -70,7 +81,12 @@ def _named(tool: BaseTool, part: str) -> str | None:
 
 
 def _text_at(tool: BaseTool, *keys: str) -> str | None:
+    value = _at(tool, *keys)
+    return value if isinstance(value, str) else None
+
+
+def _at(tool: BaseTool, *keys: str) -> object:
     value: object = tool.metadata
     for key in keys:
         value = value.get(key) if isinstance(value, Mapping) else None
-    return value if isinstance(value, str) else None
+    return value
