@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .agent.state import SearchState as SearchState
     from .agent.tool_node import ToolSearchNode as ToolSearchNode
     from .agent.tool_search import ToolSearch as ToolSearch
+    from .code.limits import ProgramLimits as ProgramLimits
     from .errors import ConfigError as ConfigError
     from .errors import IndexUnavailableError as IndexUnavailableError
     from .errors import QueryError as QueryError
@@ -47,6 +48,7 @@ _MODULES = {
     "MCPServers": "mcp_servers",
     "NameResolver": "tools.resolver",
     "Origin": "tools.origins",
+    "ProgramLimits": "code.limits",
     "QueryError": "errors",
     "Scope": "index.catalog",
     "SearchModelNode": "agent.model_node",

@@ -14,3 +14,9 @@ def printable(text: str) -> str:
     """Return one line with no control characters, which could drive a terminal or forge a log."""
     line = " ".join(text.split())
     return "".join(each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in line)
+
+
+def shortened(text: str, length: int) -> str:
+    """Return the text as one line of at most this length."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length - 1]}…"

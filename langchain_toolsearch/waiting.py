@@ -2,22 +2,25 @@
 
 `in_thread` and `settled` let sync code wait for the application's async functions. `LoopThread` and
 `start_in_thread` run coroutines for a caller that has no event loop, or must not block its own.
+A `Waiter` serves both kinds of caller from one coroutine.
 """
 
 import asyncio
 import inspect
 import math
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import anyio
 from opentelemetry import context as tracing
 
 _T = TypeVar("_T")
+_P = ParamSpec("_P")
 _LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller's loop", default=None)
 _SECONDS_TO_FINISH = 10
 
@@ -130,3 +133,41 @@ def start_in_thread(work: Coroutine[Any, Any, _T], *, daemon: bool = True) -> Fu
     future = thread.submit(work)
     future.add_done_callback(lambda _: thread.stop())
     return future
+
+
+class Waiter:
+    """Lets logic that waits be written once, as a coroutine, for sync and async callers.
+
+    For a sync caller each method blocks, so the coroutine can be run by `without_a_loop`.
+    """
+
+    def __init__(self, is_async: bool) -> None:
+        self.is_async = is_async
+
+    async def result(self, future: Future[_T]) -> _T:
+        return (
+            await asyncio.shield(asyncio.wrap_future(future)) if self.is_async else future.result()
+        )
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds) if self.is_async else time.sleep(seconds)
+
+    async def off_the_loop(self, work: Callable[[], _T]) -> _T:
+        return await in_thread(work) if self.is_async else work()
+
+    async def invoke(self, runnable: Any, *arguments: Any) -> Any:
+        return await runnable.ainvoke(*arguments) if self.is_async else runnable.invoke(*arguments)
+
+
+def without_a_loop(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, _T]:
+    """Make a sync function of a coroutine function that waits only through a sync `Waiter`."""
+
+    def run(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        try:
+            next(function(*arguments, **options).__await__())
+        except StopIteration as stop:
+            result: _T = stop.value
+            return result
+        raise RuntimeError("A coroutine that must run without an event loop has waited for one.")
+
+    return run

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langgraph.types import Command
 
-from ..search.calls import Call
+from ..search.calls import Call, is_batch
 from ..search.loaded_state import field_of
 from ..search.turn import Turn
 from ..waiting import in_thread
@@ -33,28 +33,29 @@ def with_result(
 
 
 def note_request(history: Sequence[Any]) -> None:
-    """Remember the last message of a request, by which `_may_have_restarted` knows this run."""
+    """Remember the last message of a request, by which `may_have_restarted` knows this run."""
     if history and isinstance(history[-1], BaseMessage):
         _last_sent[id(history[-1])] = history[-1]
 
 
-def _may_have_restarted(turn: Turn) -> bool:
+def may_have_restarted(turn: Turn) -> bool:
     """Say whether an earlier run may have begun this turn, in which case it is worth a look.
 
-    A run that resumes reads its messages from a checkpoint, so they are other objects.
+    A run that resumes reads its messages from a checkpoint, so they are other objects. A program
+    looks after its own calls.
     """
-    if not turn.calls or not has_checkpointer():
+    if not turn.calls or not has_checkpointer() or is_batch(turn.message):
         return False
     return is_resuming() or len(turn.history) < 2 or id(turn.history[-2]) not in _last_sent
 
 
 def finished_calls(turn: Turn) -> dict[str, Writes]:
     """Return the writes of each call that had run when a state update restarted the turn."""
-    return _finished(turn, is_async=False) if _may_have_restarted(turn) else {}
+    return _finished(turn, is_async=False) if may_have_restarted(turn) else {}
 
 
 async def afinished_calls(turn: Turn) -> dict[str, Writes]:
-    if not _may_have_restarted(turn):
+    if not may_have_restarted(turn):
         return {}
     return await in_thread(lambda: _finished(turn, is_async=True))
 

@@ -39,6 +39,8 @@ class ToolSearch(Options):
         max_result: The most characters of a server's result that the model is sent.
         learn: Whether a successful call teaches the index the search or prefetch that found it.
         description: Added to what `search_tools` tells the model.
+        code: Whether the model gets `run_code`, to call its tools from a Python program. Pass a
+            `ProgramLimits` in place of True to set the limits.
     """
 
     def tools_for(self, state: object, runtime: Any = None) -> list[BaseTool]:

@@ -11,12 +11,15 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessag
 from ..digests import digest
 from ..tools.arguments import as_object
 from ..tools.binding import Binding
-from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
+from ..tools.valid_names import CALL_TOOL, RUN_CODE, SEARCH_TOOL
 from ..tools.validation import non_finite_number
 from . import prompts
+from .built_ins import is_built_in
 
 UNREADABLE = "unreadable_json"
 """The argument that stands in for arguments that could not be parsed. Such a call never runs."""
+BATCH_ID = "program_"
+"""The start of the id of each message that holds a program's calls."""
 _QUOTED = 200
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 
@@ -58,6 +61,10 @@ class Call:
     def is_search(self) -> bool:
         return self.name == SEARCH_TOOL and not self.refusal
 
+    @property
+    def is_program(self) -> bool:
+        return bool(self.binding and is_built_in(self.binding.source, RUN_CODE))
+
     def as_tool_call(self) -> ToolCall:
         return ToolCall(name=self.name, args=self.args, id=self.id, type="tool_call")
 
@@ -86,6 +93,11 @@ class Call:
 def wrapped_call(call: ToolCall) -> ToolCall:
     arguments = {"name": call["name"], "arguments": call["args"]}
     return {"name": CALL_TOOL, "args": arguments, "id": call["id"], "type": "tool_call"}
+
+
+def is_batch(message: AIMessage) -> bool:
+    """Say whether a program made this message's calls. No thread stores such a message."""
+    return bool(message.id and message.id.startswith(BATCH_ID))
 
 
 def last_ai_message(messages: Sequence[BaseMessage]) -> AIMessage | None:

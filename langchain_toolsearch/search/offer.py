@@ -68,7 +68,9 @@ def definitions_in(message: object) -> dict[str, str]:
     return {match[1]: match[0] for match in _NAME.finditer(message.text)}
 
 
-def placeholder(name: str, description: str, schema: dict[str, Any]) -> StructuredTool:
+def placeholder(
+    name: str, description: str, schema: dict[str, Any], kind: type[StructuredTool] = StructuredTool
+) -> StructuredTool:
     """Return a tool that can only be bound. The node or the middleware answers its calls."""
 
     def refuse(**_: Any) -> None:
@@ -77,7 +79,7 @@ def placeholder(name: str, description: str, schema: dict[str, Any]) -> Structur
         logger.error(problem)
         raise RuntimeError(problem)
 
-    return StructuredTool(name=name, description=description, args_schema=schema, func=refuse)
+    return kind(name=name, description=description, args_schema=schema, func=refuse)
 
 
 @lru_cache(256)

@@ -7,6 +7,8 @@ from typing import Any, Literal, Never, Self, TypeVar
 
 from langchain_core.tools import BaseTool
 
+from ..code import reports
+from ..code.limits import ProgramLimits, limits_for
 from ..index.catalog import Lookup
 from ..index.documents import (
     Document,
@@ -24,7 +26,9 @@ from ..index.user_catalog import Need, View
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.results import MAX_RESULT
+from ..tools.valid_names import RUN_CODE
 from ..waiting import in_thread
+from .built_ins import built_in
 from .option_names import refuse_unknown
 
 logger = logging.getLogger(__name__)
@@ -55,6 +59,7 @@ class Options:
         max_result: int | None = MAX_RESULT,
         learn: bool = False,
         description: str | None = None,
+        code: bool | ProgramLimits = False,
         **unknown: Never,
     ) -> None:
         refuse_unknown("ToolSearch", unknown)
@@ -83,6 +88,12 @@ class Options:
         if description is not None and not isinstance(description, str):
             raise TypeError(f"description must be a string, not a {type(description).__name__}.")
         self.description = description
+        self.code = limits_for(code)
+        self.built_ins = (
+            [built_in(RUN_CODE, reports.description(self.code), reports.SCHEMA)]
+            if self.code
+            else []
+        )
         self._warnings: set[str] = set()
         self._private: PrivateTools | None = None
         self.deferred: Collection[str] = ()

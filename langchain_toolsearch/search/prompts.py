@@ -1,9 +1,10 @@
-"""All of the text that we send to the model."""
+"""The text that we send to the model. `code/reports.py` has the text about programs."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..text import shortened
 from ..tools.binding import Binding
 from ..tools.results import HAD_BEGUN
 from ..tools.tokens import compact, definition
@@ -92,8 +93,8 @@ READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 
 
 def say(template: str, *names: str, choices: Sequence[str] = ()) -> str:
-    quoted = ", ".join(_shorten(name, _QUOTED_LENGTH) for name in names)
-    either = " or ".join(_shorten(choice, _QUOTED_LENGTH) for choice in choices)
+    quoted = ", ".join(shortened(name, _QUOTED_LENGTH) for name in names)
+    either = " or ".join(shortened(choice, _QUOTED_LENGTH) for choice in choices)
     return template.format(name=quoted, names=quoted, search=SEARCH_TOOL, choices=either)
 
 
@@ -102,7 +103,7 @@ def search_description(
 ) -> str:
     # Small models skip the search if it sounds optional, or if the topics sound complete.
     listed = "".join(
-        f", {label} such as {', '.join(_shorten(name, 40) for name in names)}"
+        f", {label} such as {', '.join(shortened(name, 40) for name in names)}"
         for label, names in (("from servers", servers), ("on topics", topics))
         if names
     )
@@ -124,7 +125,7 @@ def other_script(language: str | None) -> str:
 
 def listing(servers: Sequence[str], tools: Sequence[str], most: int) -> list[str]:
     lines = [
-        f"{label}: {', '.join(_shorten(name, _QUOTED_LENGTH) for name in names[:most])}"
+        f"{label}: {', '.join(shortened(name, _QUOTED_LENGTH) for name in names[:most])}"
         f"{', and more' if len(names) > most else ''}."
         for label, names in (("Servers", servers), ("Tools", tools))
         if names
@@ -133,7 +134,7 @@ def listing(servers: Sequence[str], tools: Sequence[str], most: int) -> list[str
 
 
 def instructions(server: str, text: str) -> str:
-    return f"Server {_shorten(server, _QUOTED_LENGTH)} says of its own tools:\n{text}"
+    return f"Server {shortened(server, _QUOTED_LENGTH)} says of its own tools:\n{text}"
 
 
 def nothing_found(hint: str, server: str | None) -> str:
@@ -143,7 +144,7 @@ def nothing_found(hint: str, server: str | None) -> str:
 
 def unknown_server(server: str, servers: Sequence[str]) -> str:
     others = f", or use one of: {', '.join(servers)}" if servers else ""
-    return f"There is no server {_shorten(server, _QUOTED_LENGTH)}. Leave out `server`{others}."
+    return f"There is no server {shortened(server, _QUOTED_LENGTH)}. Leave out `server`{others}."
 
 
 def found(new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
@@ -164,7 +165,7 @@ def reminder(binding: Binding) -> str:
 
 def bad_arguments(binding: Binding, problem: str) -> str:
     schema = compact(definition(binding.shown)["parameters"])
-    return f"{binding.name} did not run: {_shorten(problem, 300)}. Its schema is {schema}"
+    return f"{binding.name} did not run: {shortened(problem, 300)}. Its schema is {schema}"
 
 
 def rejected(name: str, reason: str | None) -> str:
@@ -182,12 +183,7 @@ def changes(bindings: Sequence[Binding]) -> list[str]:
 
 def _summary(description: str) -> str:
     first_line = description.strip().split("\n", 1)[0]
-    return _shorten(re.split(r"(?<=[.!?])\s|(?<=。)", first_line, maxsplit=1)[0], _SUMMARY_LENGTH)
-
-
-def _shorten(text: str, length: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    return shortened(re.split(r"(?<=[.!?])\s|(?<=。)", first_line, maxsplit=1)[0], _SUMMARY_LENGTH)
 
 
 def interrupted(refusal: str) -> str:

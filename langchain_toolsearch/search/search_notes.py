@@ -9,6 +9,7 @@ from ..index.strategies.regex import RegexStrategy
 from ..index.words import stems
 from ..tools.origins import origin
 from . import prompts
+from .built_ins import is_built_in
 from .thread import ThreadTools
 
 MAX_LISTED = 50
@@ -70,7 +71,12 @@ def absent_names(query: str, tools: ThreadTools, found: Found, own: Sequence[str
 def own_matches(query: str, tools: ThreadTools, others: Mapping[str, str]) -> list[str]:
     """Return the unindexed tools that match the query. `others` maps names to descriptions."""
     is_indexed = tools.search.is_indexed
-    own = {n: b.tool.description for n, b in tools.always.items() if not is_indexed(b.source)}
+    # The description of a tool of ours is about no task, so only its name counts.
+    own = {
+        name: "" if is_built_in(binding.source) else binding.tool.description
+        for name, binding in tools.always.items()
+        if not is_indexed(binding.source)
+    }
     own |= others
     words = set(stems(query)) if own else set()
 

@@ -3,19 +3,24 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
 
+from ..code.function_names import function_name, identifiers_in
+from ..code.reports import tool_note
+from ..code.stubs import result_type
 from ..index.catalog import Allow
 from ..index.documents import Document
 from ..index.user_catalog import Need
 from ..tools.binding import Binding
-from ..tools.valid_names import CALL_TOOL, name_for_model
+from ..tools.valid_names import CALL_TOOL, RUN_CODE, name_for_model
 from ..waiting import settled
 from . import prompts
+from .built_ins import is_built_in
 from .calls import Call
 from .loaded_state import FORMAT, LoadedEntry, last_turn, merge_loaded, within
 from .needs import need_to_bind
@@ -23,6 +28,12 @@ from .offer import Offer, search_tool_for
 from .options import MAX_BOUND, Options, Policy
 
 MAX_TOPICS = 10
+
+
+@lru_cache(1024)
+def _for_programs(binding: Binding, function: str) -> Binding:
+    note = tool_note(binding.name, function, result_type(binding.source))
+    return replace(binding, note=note) if note else binding
 
 
 class ThreadTools:
@@ -74,6 +85,7 @@ class ThreadTools:
         self._always_sources: dict[str, BaseTool] = {}
         self.always: dict[str, Binding] = {}
         self._bind_always(self._shared)
+        self.always = {name: self._noted(binding) for name, binding in self.always.items()}
         free = max(MAX_BOUND - 1 - len(self.always) - len(others), 0)
         is_capped = search.loading != "dispatch"
         self.max_loaded = min(search.max_loaded, free) if is_capped else search.max_loaded
@@ -117,12 +129,14 @@ class ThreadTools:
         return list(self.state.get("prefetched", ()))
 
     def allows(self, tool: BaseTool) -> bool:
+        if is_built_in(tool):
+            return True
         if tool.name in self.search.withheld:
             return False
         return self.search.allow is None or all(self._ask_all("allow", self.search.allow, tool))
 
     def is_gated(self, tool: BaseTool) -> bool:
-        policy = self.search.needs_approval
+        policy = None if is_built_in(tool) else self.search.needs_approval
         return policy is not None and any(self._ask_all("needs_approval", policy, tool))
 
     @property
@@ -169,14 +183,32 @@ class ThreadTools:
         """Name a tool that a search found, without taking the name of another."""
         for name, source in self._always_sources.items():
             if source is tool:
-                return self._binding(name, tool)
+                return self._noted(self._binding(name, tool))
 
         def taken(name: str) -> bool:
             entry = self._entries.get(name)
             held = name in self._always_sources or name in self.others
             return held or (entry is not None and entry["key"] != tool.name)
 
-        return self._binding(name_for_model(tool.name, taken, self._documents.__contains__), tool)
+        name = name_for_model(tool.name, taken, self._documents.__contains__)
+        return self._noted(self._binding(name, tool))
+
+    def functions(self) -> dict[str, Binding]:
+        """Return the offered tools that a program can call, by their names in Python."""
+        offered = self.state.get("offered") or {}
+        return {
+            self._function_name(name): binding
+            for name, binding in self.bindings.items()
+            if offered.get(name) and not is_built_in(binding.source, RUN_CODE)
+        }
+
+    def used_by(self, call: Call) -> list[Binding]:
+        """Return the tool that a call names, or the tools that its program names."""
+        binding = self.bindings.get(call.name)
+        if not binding or not is_built_in(binding.source, RUN_CODE):
+            return [binding] if binding else []
+        named = set(identifiers_in(call.args.get("code")))
+        return [each for function, each in self.functions().items() if function in named]
 
     def is_always(self, binding: Binding) -> bool:
         return binding.name in self._always_sources
@@ -198,8 +230,8 @@ class ThreadTools:
         return merge_loaded(self.state, self.update(self.called(calls)))
 
     def called(self, calls: Iterable[Call]) -> list[Binding]:
-        """Return the loaded tools among these calls."""
-        names = dict.fromkeys(call.name for call in calls)
+        """Return the loaded tools that these calls use."""
+        names = dict.fromkeys(binding.name for call in calls for binding in self.used_by(call))
         return [self.loaded[name] for name in names if name in self.loaded]
 
     def update(self, used: Sequence[Binding], found: Sequence[Binding] = ()) -> dict[str, Any]:
@@ -237,6 +269,9 @@ class ThreadTools:
 
     def _digest(self, binding: Binding) -> str:
         """A user's own tool is offered to that user, and must not run as whoever resumes."""
+        if is_built_in(binding.source):
+            # A paused call must outlast a change of our wording, or of the limits.
+            return "built in"
         document = self._documents.get(binding.source.name)
         is_users = document and document.is_personal and document.origin.server
         return binding.digest + (self.view.user if is_users else "")
@@ -273,6 +308,7 @@ class ThreadTools:
                 yield document.tool, None
             elif choices and key not in self.always:
                 self._refusals[key], self._choices[key] = prompts.HELD_BACK, choices
+        yield from ((binding.source, binding) for binding in self.search.built_ins)
 
     def _bind_loaded(self) -> dict[str, Binding]:
         bindings: dict[str, Binding] = {}
@@ -282,7 +318,7 @@ class ThreadTools:
             if (document := self._documents.get(entry["key"])) is None:
                 self._refusals[name] = self._gone(entry["origin"][0])
             elif self._is_current(binding := document.bound_as(name), entry["origin"]):
-                bindings[name] = binding
+                bindings[name] = self._noted(binding)
         # The limits, or a schema, may have changed since the state was written.
         sized: list[LoadedEntry] = [
             {**self._entries[name], "tokens": binding.tokens} for name, binding in bindings.items()
@@ -309,6 +345,16 @@ class ThreadTools:
     def _binding(self, name: str, tool: BaseTool) -> Binding:
         held = self._documents.get(tool.name)
         return held.bound_as(name) if held and held.tool is tool else Binding(name, tool)
+
+    def _function_name(self, name: str) -> str:
+        names = self._documents, self._always_sources, self.others
+        return function_name(name, lambda other: any(other in each for each in names))
+
+    def _noted(self, binding: Binding) -> Binding:
+        """Add to a tool's description what the model needs to call the tool from a program."""
+        if not self.search.code:
+            return binding
+        return _for_programs(binding, self._function_name(binding.name))
 
     def _ask_all(self, option: str, policy: Policy, tool: BaseTool) -> Iterable[bool]:
         faces = self.search.judged_as(tool, self.view.catalog)

@@ -18,7 +18,7 @@ from ..tools.origins import Origin, origin
 from ..tools.results import readable
 from ..tools.valid_names import CALL_TOOL, RESERVED, SEARCH_TOOL, make_valid
 from . import prompts
-from .calls import UNREADABLE, Call, latest_results
+from .calls import UNREADABLE, Call, is_batch, latest_results
 from .instructions import untold, with_instructions
 from .learning import learn_from
 from .options import Options
@@ -198,13 +198,15 @@ class Turn:
         if search.learn and call.binding and result.status != "error":
             learn_from(self.tools, call.binding, self.history)
         # A local tool's result is left as its author made it.
-        if verdict.tool and origin(verdict.tool).server:
-            content, artifact = readable(result.content, result.artifact, search.max_result)
+        if call.is_program or (verdict.tool and origin(verdict.tool).server):
+            limit = None if is_batch(self.message) else search.max_result
+            content, artifact = readable(result.content, result.artifact, limit)
             result = result.model_copy(update={"content": content, "artifact": artifact})
         for text in verdict.instructions:
             result = with_instructions(result, text)
         # Only beside other calls can a call finish in a step that a state update then restarts.
-        id_ = self.result_ids.get(call.key) if len(self.calls) > 1 else None
+        may_restart = len(self.calls) > 1 and not is_batch(self.message)
+        id_ = self.result_ids.get(call.key) if may_restart else None
         return result.model_copy(update={"id": id_}) if id_ else result
 
     def traced(self, verdict: Verdict) -> ToolExecution:
@@ -222,6 +224,14 @@ class Turn:
                 execution.stopped_by("reviewer")
         return execution
 
+    def traced_replies(self) -> list[ToolMessage]:
+        """Return a reviewer's replies, for a step that stores them in place of their calls."""
+        for call in self.calls:
+            if reply := self.replies.get(call.key):
+                with self.traced(Verdict(call, reply)) as span:
+                    span.saw(reply)
+        return list(self.replies.values())
+
     @cached_property
     def result_ids(self) -> dict[str, str]:
         """By each call's key, the id by which its result is known when the turn is restarted."""
@@ -233,6 +243,10 @@ class Turn:
             for at, call in enumerate(self.calls)
             if self.message.id
         }
+
+    def is_first_program(self, call: Call) -> bool:
+        programs = (each for each in self.pending if each.name == call.name)
+        return next(programs, call).key == call.key
 
     def loaded_update(self, search: Call | None = None) -> dict[str, Any]:
         """Return the update of `loaded_tools` for the turn's calls and for what `search` found."""
@@ -287,10 +301,11 @@ class Turn:
 
     def _instructions(self, call: Call) -> list[str]:
         """A prefetch has no output, so a server's instructions come with its first result."""
-        if not self.tools.search.prefetch or not call.binding:
+        if not self.tools.search.prefetch or not call.binding or is_batch(self.message):
             return []
-        if not (texts := untold([call.binding.source], self.history)):
-            return []
+        texts = untold([each.source for each in self.tools.used_by(call)], self.history)
+        if not texts or call.is_program:
+            return texts
         server = call.binding.origin[0]
         running = (self.resolve(each) for each in self.pending if each.key not in self.replies)
         first = next((c for c in running if c.binding and c.binding.origin[0] == server), call)

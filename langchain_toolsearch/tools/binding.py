@@ -23,6 +23,8 @@ class Binding:
 
     name: str
     source: BaseTool
+    note: str = ""
+    """What the model reads after the tool's description."""
 
     @cached_property
     def tool(self) -> BaseTool:
@@ -46,6 +48,8 @@ class Binding:
             self.has_stand_ins or has_rejected_keyword(self.own_schema)
         ):
             changes["args_schema"] = self.schema
+        if self.note:
+            changes["description"] = f"{self.tool.description}\n{self.note}"
         # A provider would hide a deferred tool from the model.
         if "defer_loading" in (extras := self.tool.extras or {}):
             changes["extras"] = {key: extras[key] for key in extras if key != "defer_loading"}

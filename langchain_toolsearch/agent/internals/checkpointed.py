@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import get_executor_for_config, var_child_runnable_config
+from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.constants import TAG_HIDDEN
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
@@ -40,7 +40,9 @@ def first_task(work: Callable[[], Any], *, is_async: bool) -> Any:
     return _schedule(get_config(), work, number, lambda node: node, is_async)
 
 
-def run_all(jobs: Sequence[Job[_T]], config: RunnableConfig) -> list[_T]:
+def run_all(
+    jobs: Sequence[Job[_T]], config: RunnableConfig, at_once: int | None = None
+) -> list[_T]:
     """Run the jobs side by side, each to its end even if another fails or pauses."""
 
     def run(job: Job[_T]) -> _T | Exception:
@@ -54,19 +56,30 @@ def run_all(jobs: Sequence[Job[_T]], config: RunnableConfig) -> list[_T]:
             return error
         return result
 
-    with get_executor_for_config(config) as executor:
+    if len(jobs) == 1:
+        return _results([run(jobs[0])])
+    with ContextThreadPoolExecutor(_most_at_once(config, at_once)) as executor:
         return _results(list(executor.map(run, jobs)))
 
 
-async def arun_all(jobs: Sequence[Job[Awaitable[_T]]], config: RunnableConfig) -> list[_T]:
+async def arun_all(
+    jobs: Sequence[Job[Awaitable[_T]]], config: RunnableConfig, at_once: int | None = None
+) -> list[_T]:
+    places = asyncio.Semaphore(_most_at_once(config, at_once) or len(jobs))
+
     def start(job: Job[Awaitable[_T]]) -> Any:
         async def work() -> _T:
-            with _as_the_node(config) as own:
-                return await job[1](own)
+            async with places:
+                with _as_the_node(config) as own:
+                    return await job[1](own)
 
         return _beside_the_node(config, job[0], work, is_async=True)
 
     return _results(await asyncio.gather(*map(start, jobs), return_exceptions=True))
+
+
+def _most_at_once(config: RunnableConfig, at_once: int | None) -> int | None:
+    return min(filter(None, [at_once, config.get("max_concurrency")]), default=None)
 
 
 def returned(writes: Sequence[tuple[str, Any]]) -> Any:

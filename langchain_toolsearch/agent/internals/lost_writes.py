@@ -22,10 +22,7 @@ def is_resuming() -> bool:
 
 def lost_writes(*, is_async: bool) -> Iterator[list[tuple[str, Any]]]:
     """Yield the writes of each such task, the latest first. In an async graph, use `in_thread`."""
-    config = get_config()
-    known = config["configurable"]
-    saver, namespace = known["__pregel_checkpointer"], known["checkpoint_ns"].rpartition("|")[0]
-    thread = {"configurable": {"thread_id": known["thread_id"], "checkpoint_ns": namespace}}
+    config, (saver, thread) = get_config(), _saver_and_thread()
 
     def latest(**conditions: Any) -> Any:
         async def listed() -> list[Any]:
@@ -41,11 +38,33 @@ def lost_writes(*, is_async: bool) -> Iterator[list[tuple[str, Any]]]:
         # If a step lies between an update and its parent, the user went back to start afresh.
         if not earlier or not (is_parent or earlier.metadata["source"] == "update"):
             return
-        tasks: dict[str, list[tuple[str, Any]]] = {}
-        for task, channel, value in earlier.pending_writes or ():
-            tasks.setdefault(task, []).append((channel, value))
-        yield from tasks.values()
+        yield from _by_task(earlier).values()
         oldest, before = oldest - 1, update.config
+
+
+def current_writes(*, is_async: bool) -> dict[str, list[tuple[str, Any]]]:
+    """Return what earlier runs of this step stored, by task. In an async graph, use `in_thread`."""
+    saver, thread = _saver_and_thread()
+    graph = thread["configurable"]["checkpoint_ns"]
+    thread["configurable"]["checkpoint_id"] = configurable()["checkpoint_map"][graph]
+    stored = settled(
+        (saver.aget_tuple if is_async else saver.get_tuple)(thread), "The checkpointer"
+    )
+    return _by_task(stored) if stored else {}
+
+
+def _saver_and_thread() -> tuple[Any, Any]:
+    known = configurable()
+    namespace = known["checkpoint_ns"].rpartition("|")[0]
+    thread = {"thread_id": known["thread_id"], "checkpoint_ns": namespace}
+    return known["__pregel_checkpointer"], {"configurable": thread}
+
+
+def _by_task(stored: Any) -> dict[str, list[tuple[str, Any]]]:
+    tasks: dict[str, list[tuple[str, Any]]] = {}
+    for task, channel, value in stored.pending_writes or ():
+        tasks.setdefault(task, []).append((channel, value))
+    return tasks
 
 
 def _id_in(config: Any) -> str | None:

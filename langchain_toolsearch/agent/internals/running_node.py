@@ -1,8 +1,16 @@
 """What LangGraph tells the running node only through its config, such as its path and its state."""
 
+from copy import deepcopy
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.channels import (
+    BaseChannel,
+    BinaryOperatorAggregate,
+    EphemeralValue,
+    LastValue,
+    UntrackedValue,
+)
 
 AGENT_NAME = "lc_agent_name"
 """The key in a run's metadata under which `create_agent` puts the agent's name."""
@@ -47,6 +55,26 @@ def read_state(key: str) -> Any:
         if error.args != (key,):
             raise
         return None
+
+
+def copy_of_channel(key: str) -> BaseChannel[Any, Any, Any] | None:
+    """Return a copy of what holds and updates one key of the state, if the state has that key."""
+    channel: BaseChannel[Any, Any, Any] | None = _function("__pregel_read").args[1].get(key)
+    if channel is None:
+        return None
+    # A reducer may change its value in place.
+    return (
+        channel.from_checkpoint(deepcopy(channel.get())) if _may_mutate(channel) else channel.copy()
+    )
+
+
+def _may_mutate(channel: Any) -> bool:
+    return isinstance(channel, BinaryOperatorAggregate) and channel.is_available()
+
+
+def keeps_one_value(channel: BaseChannel[Any, Any, Any]) -> bool:
+    """Say whether a channel has no reducer, and so takes only one update in a step."""
+    return isinstance(channel, LastValue | UntrackedValue | EphemeralValue)
 
 
 def _config() -> Any:

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.runnables import Runnable
+from langgraph._internal._runnable import RunnableCallable
 
 
 def agent_being_built() -> Mapping[str, Any] | None:
@@ -31,3 +34,31 @@ def default_subagent_lacks(kind: type, middleware: Sequence[Any]) -> bool:
 def jumps_of(*hooks: Any) -> set[Any]:
     """Return the destinations that `hook_config` has declared for these hooks."""
     return {destination for hook in hooks for destination in getattr(hook, "__can_jump_to__", ())}
+
+
+def after_model_steps(middleware: Sequence[Any]) -> list[Runnable[Any, Any]]:
+    """Return the `after_model` hooks as the steps that `create_agent` makes of them, in order."""
+    hooks = ((m, _own(m, "after_model"), _own(m, "aafter_model")) for m in reversed(middleware))
+    return [
+        RunnableCallable(hook, ahook, name=each.name, trace=False)
+        for each, hook, ahook in hooks
+        if hook or ahook
+    ]
+
+
+def tool_wrappers(middleware: Sequence[Any], *, is_async: bool) -> list[Any]:
+    """Return the hooks that `create_agent` puts around each tool call, the outermost first."""
+    wrapping = (m for m in middleware if _own(m, "wrap_tool_call") or _own(m, "awrap_tool_call"))
+    return [each.awrap_tool_call if is_async else each.wrap_tool_call for each in wrapping]
+
+
+def moves_results_to_files(middleware: Any) -> bool:
+    """Say whether a middleware's only hook around other tools is the eviction of deepagents."""
+    hooks = (type(middleware).wrap_tool_call, type(middleware).awrap_tool_call)
+    return all(hook.__module__ == "deepagents.middleware.filesystem" for hook in hooks)
+
+
+def _own(middleware: Any, hook: str) -> Any:
+    """Return a middleware's hook, or None if its class leaves that hook to the base class."""
+    is_inherited = getattr(type(middleware), hook) is getattr(AgentMiddleware, hook)
+    return None if is_inherited else getattr(middleware, hook)

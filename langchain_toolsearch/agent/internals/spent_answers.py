@@ -5,11 +5,15 @@ step is run again. If the step pauses once more, an approval would answer the ne
 For a subgraph, the step is the parent's, and so lasts for many turns.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
+
+from ...waiting import Waiter
 
 # This write clears the resume value. LangGraph stores that value under a task id of zeros.
 _NO_ANSWER = ([("__resume__", None)], "00000000-0000-0000-0000-000000000000")
@@ -33,6 +37,37 @@ async def aanswer_used_once() -> AsyncIterator[None]:
     finally:
         if saver:
             await saver.aput_writes(step, *_NO_ANSWER)
+
+
+def tasks_that_asked(stored: Mapping[str, Sequence[tuple[str, Any]]]) -> set[str]:
+    """Return the tasks whose stored question a person can have seen, because its node raised it."""
+    asked = {
+        task: {each.id for key, value in writes if key == "__interrupt__" for each in value}
+        for task, writes in stored.items()
+    }
+    raised = asked.get(get_config()["configurable"]["__pregel_task_id"], set())
+    return {task for task, ids in asked.items() if ids & raised}
+
+
+def withhold_answer(config: RunnableConfig, asked: Collection[str]) -> None:
+    """Keep a waiting answer from this task, unless it is among the tasks that `asked`.
+
+    After a crash, a person may send again an answer that an earlier task has already used.
+    """
+    known = config["configurable"]
+    if known["__pregel_task_id"] not in asked:
+        pad = known["__pregel_scratchpad"]
+        known["__pregel_scratchpad"] = replace(pad, get_null_resume=lambda _: None)
+
+
+@asynccontextmanager
+async def used_once(waiter: Waiter) -> AsyncIterator[None]:
+    if waiter.is_async:
+        async with aanswer_used_once():
+            yield
+    else:
+        with answer_used_once():
+            yield
 
 
 def _holder_of_answer() -> tuple[Any, Any]:

@@ -12,3 +12,11 @@ def one_call(call: ToolCall, state: Any) -> dict[str, Any]:
 
 def found_no_tool(result: ToolMessage, name: str) -> bool:
     return result.status == "error" and result.text.startswith(f"Error: {name} is not a valid tool")
+
+
+def parts_of(output: Any, messages_key: str = "messages") -> list[Any]:
+    """Return the messages and the commands in what a `ToolNode` gave for `one_call`."""
+    parts: list[Any] = []
+    for each in output if isinstance(output, list) else [output]:
+        parts += each[messages_key] if isinstance(each, dict) else [each]
+    return parts

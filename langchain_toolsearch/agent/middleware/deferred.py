@@ -30,6 +30,7 @@ class _Agent(NamedTuple):
     tools: Mapping[str, BaseTool]
     private: PrivateTools | None = None
     has_other_search: bool = False
+    middleware: Sequence[Any] = ()
 
 
 class AgentRequest(NamedTuple):
@@ -57,7 +58,8 @@ class DeferredTools:
         """Index the deferred tools of an agent that is being built. Returns its `search_tools`."""
         searcher = new_search_tool()
         key = _key(searcher)
-        self._agents[key] = self._agent_of([*_tools_of(middleware), *given], middleware)
+        agent = self._agent_of([*_tools_of(middleware), *given], middleware)
+        self._agents[key] = agent._replace(middleware=list(middleware) if self._search.code else ())
         weakref.finalize(getattr(searcher, "func"), self._agents.pop, key)  # noqa: B009
         return searcher
 
@@ -87,6 +89,16 @@ class DeferredTools:
         present = state.get(DEFERRED)
         agent = self._agent_like(state) if registered is None else self._agent_with(registered)
         return self._search_for(agent, agent.tools if present is None else present)
+
+    def middleware_of(self, registered: Sequence[BaseTool]) -> Sequence[Any]:
+        """Return all middleware of the agent with these tools, for a program's calls to pass."""
+        agent = next(filter(None, map(self._agents.get, map(_key, registered))), None)
+        if agent is None:
+            raise RuntimeError(
+                "ToolIndexMiddleware cannot see this agent's other middleware, so a program's "
+                "calls would miss its guards. Pass it to create_agent itself, in middleware=."
+            )
+        return agent.middleware
 
     def _agent_of(self, tools: Sequence[Any], middleware: Sequence[Any]) -> _Agent:
         if any(map(_is_other_search, [*tools, *middleware])):

@@ -15,21 +15,27 @@ from langchain.agents.middleware import (
     hook_config,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
+from ...search.calls import latest_results
 from ...search.loaded_state import KEY, merge_loaded
 from ...search.turn import TurnRecord, empty_record, may_return_directly
+from ...waiting import Waiter
 from ..approval import areview, review
 from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
 from ..internals import guards, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
+from ..programs.host import Host
+from ..programs.run import ENDS_RUN
 from ..tool_search import Searchable, as_search, refuse_options
 from .deferred import DeferredTools, new_search_tool
 from .model_step import ModelStep
+from .program_host import host_of
 from .subclasses import as_written, with_hook
 from .tool_step import TURN, Result, ToolStep, new_turn
 
@@ -96,6 +102,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         # `create_agent` honours `return_direct` only for the tools that it was built with.
         if state.get(KEY) and may_return_directly(self.search, state[KEY]):
             update |= {"jump_to": "end"} if self._tool_step(state).turn.returns_directly() else {}
+        for result in latest_results(state["messages"]).values() if self.search.code else ():
+            if last_words := result.response_metadata.get(ENDS_RUN):
+                update |= {"jump_to": "end", "messages": [AIMessage(last_words)]}
         return update or None
 
     @hook_config(can_jump_to=["end"])
@@ -126,7 +135,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         if earlier := step.repeated(finished_calls(step.turn)):
             return earlier
         review(step.turn, step.overdue)
-        routed = step.route()
+        routed = step.route(partial(self._program_host, request))
         admitted.set(step.verdict)
         try:
             return step.run(routed, handler)
@@ -140,7 +149,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         if earlier := step.repeated(await afinished_calls(step.turn)):
             return earlier
         await areview(step.turn, step.overdue)
-        routed = await self.search.off_the_loop(step.route)
+        routed = await self.search.off_the_loop(
+            lambda: step.route(partial(self._program_host, request))
+        )
         admitted.set(step.verdict)
         try:
             return await step.arun(routed, handler)
@@ -166,6 +177,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def _tool_step(self, state: Any, request: ToolCallRequest | None = None) -> ToolStep:
         search = self._deferred.for_turn(state, request.runtime.tools if request else None)
         return ToolStep(search, self._guard.reviewed, state, request)
+
+    def _program_host(self, request: ToolCallRequest, waiter: Waiter) -> Host:
+        return host_of(self._deferred.middleware_of(request.runtime.tools), request, waiter)
 
     def _model_step(self, request: ModelRequest[Any]) -> ModelStep:
         # Earlier middleware may have copied ours, as to add a cache marker. A copy keeps `func`.

@@ -10,18 +10,21 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
-from ...search.calls import Call, last_ai_message, with_edits
+from ...search.calls import Call, is_batch, last_ai_message, with_edits
 from ...search.history import stored_call, unwrapped
 from ...search.loaded_state import KEY
 from ...search.options import Options
 from ...search.thread import ThreadTools
-from ...search.turn import Turn, TurnRecord, Verdict, empty_record
+from ...search.turn import Turn, TurnRecord, empty_record
 from ...telemetry.calls import ToolExecution
+from ...waiting import Waiter
 from .. import migrations
 from ..call_results import Writes, with_result
 from ..internals.guards import EDITS
 from ..internals.paused_work import as_interrupted
 from ..internals.tool_nodes import found_no_tool
+from ..programs.host import Host
+from ..programs.run import program_tool
 from ..state import read_loaded
 
 TURN = "tool_index_turn"
@@ -67,12 +70,16 @@ class ToolStep:
         if request and request.tool:
             own[request.tool_call["name"]] = request.tool
         tools = ThreadTools(search, loaded, get_runtime(), record["others"], record["shared"])
+        calls = self._message.tool_calls
+        if request and is_batch(self._message):
+            # No call of a program depends on the others, and there may be hundreds.
+            calls = [call for call in calls if call["id"] == request.tool_call["id"]]
         kind = migrations.AdoptedTurn if migrations.AdoptedTurn.is_for(record) else Turn
         self.turn = kind(
             migrations.current_tools(tools),
             history,
             self._message,
-            [self._read(self._edited(call)) for call in self._message.tool_calls],
+            [self._read(self._edited(call)) for call in calls],
             record,
             own,
             by_a_person=[*self._edits, *approved],
@@ -95,18 +102,13 @@ class ToolStep:
         turn, message = self.turn, self._message
         if not turn.replies and turn.approved == turn.record["approved"]:
             return None
-        for call in turn.calls:
-            if reply := turn.replies.get(call.key):
-                # The reply is stored here, so the call never reaches `run`.
-                with turn.traced(Verdict(call, reply)) as span:
-                    span.saw(reply)
         edits = {call.id: call for call in turn.edits}
         calls = [edits.get(call["id"]) or self._read(call) for call in message.tool_calls]
         message = unwrapped(with_edits(message, calls, turn.edits) if edits else message, calls)
         changed = [] if message == last_ai_message(turn.history) else [message]
         approved = turn.approved[len(turn.record["approved"]) :]
         update = {
-            "messages": [*changed, *turn.replies.values()],
+            "messages": [*changed, *turn.traced_replies()],
             TURN: {**turn.record, "approved": approved},
         }
         if edits.keys() & self._edits.keys():
@@ -121,7 +123,7 @@ class ToolStep:
         # LangGraph drops the channels that are no keys of the state.
         return Command(update=dict(writes) | {"messages": messages})
 
-    def route(self) -> _Routed:
+    def route(self, host: Callable[[Waiter], Host]) -> _Routed:
         """Return the request with the tool that it may run, or else the reply to it."""
         call, tool_call = self._call, self._tool_call
         if self.turn.edits:
@@ -130,7 +132,9 @@ class ToolStep:
         if verdict.reply:
             return as_interrupted(verdict.reply)
         to_run: ToolCall = {**tool_call, "args": verdict.call.to_run()["args"]}
-        return replace(self._request, tool_call=to_run, tool=verdict.tool)
+        is_program = verdict.call.is_program
+        tool = program_tool(self.turn, verdict.call, host) if is_program else verdict.tool
+        return replace(self._request, tool_call=to_run, tool=tool)
 
     def run(self, routed: _Routed, handler: Callable[[ToolCallRequest], Result]) -> Result:
         """Carry out what `route` returned, inside the call's span."""

@@ -1,0 +1,153 @@
+"""The calls for which a program waits together. They are one turn, which the model never sees."""
+
+import inspect
+import time
+import zlib
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import ToolException
+from langgraph.types import Command
+
+from ...code import reports
+from ...code.steps import Result
+from ...code.values import result_of, texts_of
+from ...search.calls import Call, last_ai_message
+from ...tools.results import readable
+from ...waiting import Waiter
+from ..call_results import with_result
+from .host import Host, RunCall
+from .journal import Entry, Journal
+from .scratch import ScratchState, writes_of
+
+JUMP = "jump_to"
+_NO_TOKENS: Any = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+
+
+class ProgramStopped(Exception):
+    """The program may not go on. If the whole run must end, `last_words` is its last message."""
+
+    def __init__(self, reason: str, last_words: str | None = None) -> None:
+        self.reason, self.last_words = reason, last_words
+
+
+class Batch:
+    """Takes calls through the host's guards and runs them, with a journal entry for each step."""
+
+    def __init__(
+        self,
+        id_: str,
+        calls: Sequence[ToolCall],
+        scratch: ScratchState,
+        host: Host,
+        journal: Journal,
+        waiter: Waiter,
+    ) -> None:
+        self._id, self._scratch, self._host = id_, scratch, host
+        self._journal, self._waiter = journal, waiter
+        self._requested = list(calls)
+        self._message = AIMessage("", id=id_, tool_calls=calls, usage_metadata=_NO_TOKENS)
+        self._start = len(scratch.messages)
+        scratch.messages.append(self._message)
+        self._originals: dict[str | None, ToolMessage] = {}
+        self._run_call: RunCall | None = None
+
+    async def guard(self, *, may_count: bool) -> None:
+        """Run the steps that judge the calls. If `may_count`, they may change the graph's state."""
+        scratch = self._scratch
+        for guard in self._host.guards(scratch):
+            entry = await self._journal.entry(f"{self._id} {guard.name}", partial(self._ask, guard))
+            if not may_count and any(scratch.is_shared(key) for key, _ in entry["writes"]):
+                raise ProgramStopped(reports.ONE_AT_A_TIME)
+            scratch.apply(entry["writes"])
+            jump = scratch.changed.pop(JUMP, None)
+            self._message = last_ai_message(scratch.messages) or AIMessage("")
+            if jump == "tools":
+                return
+            if jump == "model":
+                said = (each.text for each in scratch.messages[self._start :])
+                raise ProgramStopped(" ".join(filter(None, [reports.STOPPED, *said])))
+            if jump or (self._message.id != self._id and not self._message.tool_calls):
+                raise ProgramStopped(reports.STOPPED, self._message.text or reports.STOPPED)
+
+    async def run(self, at_once: int, room: int) -> list[tuple[ToolCall, Entry]]:
+        """Return each call as it was carried out, with its entry. `room` is the bytes left."""
+        scratch, self._room = self._scratch, room
+        guarded = {call["id"]: call for call in self._message.tool_calls}
+        later = scratch.messages[self._start :]
+        replies = {each.tool_call_id: each for each in later if isinstance(each, ToolMessage)}
+        calls = [guarded.get(call["id"], call) for call in self._requested]
+        due = [call for call in calls if call["id"] in guarded and call["id"] not in replies]
+        if due:
+            self._run_call = await self._host.caller(scratch, self._watch)
+        work = [(str(call["id"]), partial(self._call, call)) for call in due]
+        made = dict(zip(dict(work), await self._journal.entries(work, at_once), strict=True))
+        outcomes = []
+        for call in calls:
+            id_ = str(call["id"])
+            reply = result_of(replies[id_]) if id_ in replies else Result(reports.REMOVED, True)
+            outcomes.append((call, made.get(id_) or self._entry(reply)))
+            scratch.apply(outcomes[-1][1].get("writes", ()))
+            if id_ not in replies:
+                # A guard may judge the next calls by the results so far.
+                text, is_error = result_in(outcomes[-1][1])
+                scratch.messages.append(Call(id_, call["name"], {}).answer(text, error=is_error))
+        return outcomes
+
+    async def _ask(self, guard: Runnable[Any, Any], config: RunnableConfig) -> Entry:
+        return {"writes": writes_of(await self._waiter.invoke(guard, self._scratch.value, config))}
+
+    async def _call(self, call: ToolCall, config: RunnableConfig) -> Entry:
+        assert self._run_call
+        try:
+            parts = await self._run_call(call, config)
+        except ToolException as error:
+            parts = [Call.of(call, dispatching=False).answer(str(error))]
+        found, key = list[ToolMessage](), self._host.messages_key
+        with_result(parts, Call.of(call, dispatching=False), lambda m: found.append(m) or m, key)  # type: ignore[func-returns-value]
+        commands = [part for part in parts if isinstance(part, Command)]
+        if not found or any(command.goto or command.graph for command in commands):
+            result, commands = Result(reports.HANDS_OVER, is_error=True), []
+        else:
+            result = result_of(found[0], is_intact=self._is_intact(found[0]))
+        entry: Entry = self._entry(result) | {"time": time.time()}
+        self._room -= len(entry["result"])
+        if self._room < 0:
+            entry |= {"result": zlib.compress(b""), "is_too_large": True}
+        writes = [write for write in writes_of(commands) if self._scratch.is_shared(write[0])]
+        return entry | ({"writes": writes} if writes else {})
+
+    def _entry(self, result: Result) -> Entry:
+        packed = zlib.compress(result.text.encode(errors="replace"), 1)
+        return {"result": packed, "is_error": result.is_error}
+
+    def _watch(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        """Note each result as its tool gave it, before any middleware has seen it."""
+
+        def noted(output: Any) -> Any:
+            if isinstance(output, ToolMessage):
+                self._originals[output.tool_call_id] = output.model_copy(
+                    update={"content": texts_of(output.content)}
+                )
+            return output
+
+        async def anoted(output: Awaitable[Any]) -> Any:
+            return noted(await output)
+
+        output = handler(request)
+        return anoted(output) if inspect.isawaitable(output) else noted(output)
+
+    def _is_intact(self, result: ToolMessage) -> bool:
+        """Say whether a result still has all the text that its tool gave, and perhaps more."""
+        original, texts = self._originals.pop(result.tool_call_id, None), texts_of(result.content)
+        if original is None or original.content == texts:
+            return True
+        content, whole = readable(original.content, original.artifact, None)[0], "\n".join(texts)
+        return all(text in whole for text in set(texts_of(content)).difference(texts))
+
+
+def result_in(entry: Entry) -> Result:
+    return Result(zlib.decompress(entry["result"]).decode(), entry["is_error"])

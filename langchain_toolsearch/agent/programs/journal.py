@@ -1,0 +1,79 @@
+"""The record from which a paused program is replayed, so that nothing is done twice.
+
+Each entry is the result of a LangGraph task, and so is stored by the graph's checkpointer.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+
+from ...digests import digest
+from ...errors import StoredDataError
+from ...waiting import Waiter, without_a_loop
+from ..internals.checkpointed import arun_all, run_all
+from ..internals.lost_writes import current_writes, lost_writes
+from ..internals.spent_answers import tasks_that_asked, withhold_answer
+
+FORMAT = 1
+_MARK = "toolsearch_program"
+
+Entry = dict[str, Any]
+Work = Callable[[RunnableConfig], Awaitable[Entry]]
+
+
+class Journal:
+    """The entries of one program.
+
+    Args:
+        program: Tells this program from all others of its thread.
+        waiter: Waits as the graph does.
+    """
+
+    def __init__(self, program: str, waiter: Waiter) -> None:
+        self._program, self._waiter = program, waiter
+        self._config = get_config()
+        self._stored: dict[str, Entry] = {}
+        self._asked: set[str] = set()
+
+    def with_stored_entries(self) -> Self:
+        """Read what earlier runs stored, even before an `update_state`. Call it off the loop."""
+        is_async = self._waiter.is_async
+        current = current_writes(is_async=is_async)
+        self._asked = tasks_that_asked(current)
+        for writes in (*current.values(), *lost_writes(is_async=is_async)):
+            for entry in _entries_in(writes):
+                self._stored.setdefault(entry["key"], entry)
+        return self
+
+    async def entry(self, place: str, work: Work) -> Entry:
+        """Return the entry for this place in the program. `work` makes it if there is none yet."""
+        return (await self.entries([(place, work)], 1))[0]
+
+    async def entries(self, wanted: Sequence[tuple[str, Work]], at_once: int) -> list[Entry]:
+        """Return several entries, and make the missing ones side by side."""
+        keys = [digest(f"{self._program} {place}", 24) for place, _ in wanted]
+        jobs = [(k, partial(self._made, k, w)) for k, (_, w) in zip(keys, wanted, strict=True)]
+        if self._waiter.is_async:
+            made = await arun_all(jobs, self._config, at_once)
+        else:
+            made = run_all([(k, without_a_loop(job)) for k, job in jobs], self._config, at_once)
+        for entry in made:
+            if entry[_MARK] != FORMAT:
+                raise StoredDataError(
+                    "A later release of langchain-toolsearch paused this thread's program. "
+                    "Upgrade to resume it."
+                )
+        return made
+
+    async def _made(self, key: str, work: Work, config: RunnableConfig) -> Entry:
+        if stored := self._stored.get(key):
+            return stored
+        withhold_answer(config, self._asked)
+        return {_MARK: FORMAT, "key": key, **await work(config)}
+
+
+def _entries_in(writes: Iterable[tuple[str, Any]]) -> Iterable[Entry]:
+    return (value for _, value in writes if isinstance(value, dict) and _MARK in value)

@@ -1,0 +1,164 @@
+"""The tool `run_code`: it drives a program's sandbox, one batch of calls at a time."""
+
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import TYPE_CHECKING
+
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool
+
+from ...code import reports
+from ...code.clock import Clock
+from ...code.limits import MAX_CODE, MAX_SLEEP
+from ...code.reports import CallRecord
+from ...code.steps import Ending, Request, Result
+from ...code.stubs import stubs_for
+from ...digests import digest
+from ...search.calls import BATCH_ID, Call
+from ...search.turn import Turn
+from ...tools.tokens import compact
+from ...waiting import Waiter, without_a_loop
+from ..call_results import may_have_restarted
+from ..internals.spent_answers import used_once
+from .batch import JUMP, Batch, ProgramStopped, result_in
+from .host import Host
+from .journal import Entry, Journal
+from .scratch import ScratchState
+
+if TYPE_CHECKING:
+    from ...code.sandbox import Sandbox, Step
+
+ENDS_RUN = "toolsearch_ends_run"
+"""The key in a result's `response_metadata` for the last message of a run that a guard ended."""
+
+
+def program_tool(turn: Turn, call: Call, host: Callable[[Waiter], Host]) -> BaseTool:
+    """Return the tool that answers this call of `run_code`."""
+
+    async def run(code: str, *, is_async: bool = True) -> ToolMessage:
+        waiter = Waiter(is_async)
+        return await _Program(turn, call, code, host(waiter), waiter).run()
+
+    return StructuredTool(
+        name=call.name,
+        description="Run a Python program that calls tools.",
+        args_schema=reports.SCHEMA,
+        func=lambda code, **_: without_a_loop(run)(code, is_async=False),
+        coroutine=lambda code, **_: run(code),
+    )
+
+
+class _Program:
+    """One run of a program. After a pause it starts again, and the journal answers its calls."""
+
+    def __init__(self, turn: Turn, call: Call, code: str, host: Host, waiter: Waiter) -> None:
+        assert turn.tools.search.code
+        self._limits = turn.tools.search.code
+        self._turn, self._call, self._code = turn, call, code
+        self._host, self._waiter = host, waiter
+        self._id = digest(compact([turn.message.id, call.id, call.key, code]), 16)
+        self._journal = Journal(self._id, waiter)
+        self._scratch = ScratchState(host.state, host.messages_key, [JUMP, *host.local_keys])
+        self._names: dict[str, str] = {}
+        """By the name of each function, the name of its tool."""
+        self._sandbox: Sandbox | None = None
+        self._calls: list[CallRecord] = []
+        self._room = self._limits.max_paused_size
+
+    async def run(self) -> ToolMessage:
+        last_words = None
+        try:
+            async with used_once(self._waiter):
+                ending = await self._to_the_end()
+        except ProgramStopped as stop:
+            ending, last_words = Ending(error=stop.reason), stop.last_words
+        finally:
+            if self._sandbox:
+                await self._waiter.result(self._sandbox.close())
+        self._scratch.commit()
+        printed = self._sandbox.printed.text if self._sandbox else ""
+        text = reports.report(self._code, ending, printed, self._calls, self._names)
+        result = self._call.answer(text, error=bool(ending.error or ending.type_errors))
+        calls = [{"name": call.name, "is_error": call.error is not None} for call in self._calls]
+        result.artifact = {"calls": calls}
+        result.response_metadata = {ENDS_RUN: last_words} if last_words else {}
+        return result
+
+    async def _to_the_end(self) -> Ending:
+        if len(self._code) > MAX_CODE:
+            raise ProgramStopped(reports.TOO_LONG)
+        if may_have_restarted(self._turn):
+            await self._waiter.off_the_loop(self._journal.with_stored_entries)
+        step = await self._start()
+        for number in count():
+            if isinstance(step, Ending):
+                break
+            if len(self._calls) + len(step) > self._limits.max_calls:
+                return Ending.over_the_call_limit(self._limits)
+            results = await self._make_calls(f"{BATCH_ID}{self._id}_{number}", step)
+            assert self._sandbox
+            answers = {request.id: result for request, result in zip(step, results, strict=True)}
+            step = await self._waiter.result(self._sandbox.resume(answers))
+        assert isinstance(step, Ending)
+        return step
+
+    async def _start(self) -> "Step":
+        """Run the program to its first wait. Only a program that passed the check is replayed."""
+        first: list[Step] = []
+
+        async def checked(_: RunnableConfig) -> Entry:
+            functions = self._turn.tools.functions()
+            names = {function: binding.name for function, binding in functions.items()}
+            entry = {"names": names, "seed": secrets.randbits(63), "time": time.time()}
+            first.append(await self._open(entry, stubs_for(functions)))
+            return entry | {"has_calls": not isinstance(first[0], Ending)}
+
+        entry = await self._journal.entry("start", checked)
+        if first:
+            return first[0]
+        stubs = None if entry["has_calls"] else stubs_for(self._turn.tools.functions())
+        return await self._open(entry, stubs)
+
+    async def _open(self, start: Entry, stubs: str | None) -> "Step":
+        # Monty is an extra, and takes a while to import.
+        from ...code.sandbox import Sandbox, Source
+
+        self._names, self._clock = start["names"], Clock(start["time"])
+        source = Source(self._code, self._names.keys(), start["seed"], self._clock)
+        self._sandbox = Sandbox(source, self._limits)
+        return await self._waiter.result(self._sandbox.start(stubs))
+
+    async def _make_calls(self, id_: str, requests: Sequence[Request]) -> list[Result]:
+        calls = [
+            Call(f"{id_}_{at}", self._names[each.function], each.arguments).as_tool_call()
+            for at, each in enumerate(requests)
+        ]
+        await self._require_the_same_calls(id_, calls)
+        if (ahead := self._clock.now - time.time()) > 0:
+            await self._waiter.sleep(min(ahead, MAX_SLEEP))
+        batch = Batch(id_, calls, self._scratch, self._host, self._journal, self._waiter)
+        # Programs side by side would each count their calls from the same number.
+        await batch.guard(may_count=self._turn.is_first_program(self._call))
+        outcomes = await batch.run(self._limits.max_parallel, self._room)
+        results = [result_in(entry) for _, entry in outcomes]
+        for asked, (made, entry), (text, is_error) in zip(calls, outcomes, results, strict=True):
+            error = text if is_error else None
+            self._calls.append(CallRecord(made["name"], made["args"], error, made != asked))
+            self._room -= len(entry["result"])
+            self._clock.move_to(entry.get("time", 0))
+        if any(entry.get("is_too_large") for _, entry in outcomes):
+            raise ProgramStopped(reports.too_much_stored(self._limits))
+        return results
+
+    async def _require_the_same_calls(self, id_: str, calls: Sequence[ToolCall]) -> None:
+        """A stored result or a waiting approval must never go to another call than its own."""
+        now = {"calls": digest(compact(calls), 16)}
+
+        async def noted(_: RunnableConfig) -> Entry:
+            return now
+
+        if (await self._journal.entry(id_, noted))["calls"] != now["calls"]:
+            raise ProgramStopped(reports.NOT_AS_BEFORE)

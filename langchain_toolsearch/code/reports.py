@@ -1,0 +1,98 @@
+"""What the model reads about programs: how to write one, and how one went."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from ..text import shortened
+from ..tools.tokens import compact
+from ..tools.valid_names import RUN_CODE, SEARCH_TOOL
+from .limits import MAX_CODE, ProgramLimits
+from .steps import Ending
+
+SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {"code": {"type": "string"}},
+    "required": ["code"],
+}
+TOO_LONG = f"A program may have at most {MAX_CODE:,} characters."
+NOT_AS_BEFORE = (
+    "It took another path when it was resumed, so it was stopped. Calls after those below may "
+    "have run too, so check before you repeat them."
+)
+ONE_AT_A_TIME = "This agent runs one program in each turn. Run this one in your next turn."
+STOPPED = "The agent's middleware stopped it."
+REMOVED = "The agent's middleware removed this call, so it did not run."
+HANDS_OVER = "It ran, but a program cannot hand over to another agent. Call this tool directly."
+
+_MOST_TYPE_ERRORS = 10
+
+
+class CallRecord(NamedTuple):
+    """One call that a program made, as it was carried out."""
+
+    name: str
+    arguments: dict[str, Any]
+    error: str | None
+    is_edited: bool = False
+    """True if a reviewer or middleware changed the call."""
+
+
+def description(limits: ProgramLimits) -> str:
+    return (
+        "Run a Python program that calls tools. Use it for large results or many calls: you read "
+        "only what it prints and its last expression. Each loaded tool is an async function with "
+        "keyword arguments, as in `data = await tool_name(id=1)`, so load tools with "
+        f"{SEARCH_TOOL} first. A call returns parsed JSON or text, and raises RuntimeError if it "
+        f"fails. asyncio.gather runs calls in parallel. At most {limits.max_calls} calls. "
+        "Modules: asyncio, collections, csv, datetime, itertools, json, math, re, statistics. "
+        "No files or network, and no variable outlasts the program."
+    )
+
+
+def tool_note(name: str, function: str, result_type: str | None) -> str:
+    """Return what a tool's description must add for programs, which is often nothing."""
+    facts = [f"is named {function}"] * (function != name)
+    facts += [f"returns {result_type}"] if result_type else []
+    return f"In {RUN_CODE} it {' and '.join(facts)}" if facts else ""
+
+
+def too_much_stored(limits: ProgramLimits) -> str:
+    return (
+        f"Its calls' results passed the limit of {limits.max_paused_size:,} bytes that can be "
+        "stored for a pause. Ask for less, or split the work among several programs."
+    )
+
+
+def report(
+    code: str, ending: Ending, printed: str, calls: Sequence[CallRecord], functions: Collection[str]
+) -> str:
+    """Return the result of `run_code`. What must survive a cut comes first."""
+    lines = code.split("\n")
+
+    def at(line: int, message: str) -> str:
+        source = shortened(lines[line - 1], 200) if 0 < line <= len(lines) else ""
+        where = f"Line {line}, `{source}`: " if source else ""
+        return where + shortened(message, 2_000)
+
+    if ending.type_errors:
+        errors = [at(*each) for each in ending.type_errors[:_MOST_TYPE_ERRORS]]
+        return "\n".join(["The program has errors, so nothing ran.", *errors, _known(functions)])
+    if ending.error:
+        parts = [f"The program failed. {at(ending.line, ending.error)}"]
+        parts += ["These calls had been made. Do not repeat those that ran:"] if calls else []
+        parts += map(_call, calls) if calls else ["No call had run."]
+        return "\n".join([*parts, "It printed:", printed] if printed else parts)
+    edits = [_call(call) for call in calls if call.is_edited]
+    parts = [*edits, *filter(None, [printed, ending.value])]
+    return "\n".join(parts) or "The program ended, and had no output. Print what you need to read."
+
+
+def _known(functions: Collection[str]) -> str:
+    listed = f"Its tools are: {', '.join(functions)}." if functions else "It has no tools yet."
+    return f"{listed} Load others with {SEARCH_TOOL}, or call them directly."
+
+
+def _call(call: CallRecord) -> str:
+    edited = "was changed to this before it " if call.is_edited else ""
+    fate = "ran" if call.error is None else f"failed: {shortened(call.error, 160)}"
+    return f"- {call.name} {shortened(compact(call.arguments), 120)} {edited}{fate}"

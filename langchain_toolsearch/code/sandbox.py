@@ -1,0 +1,198 @@
+"""Runs one program in a Monty subprocess, which has no files, network or environment.
+
+Given the same seed, clock and results, a program makes the same calls in the same order. A paused
+program is therefore stored as its calls' results, and resumes by being replayed.
+"""
+
+import json
+import os
+import signal
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
+
+import pydantic_monty as monty
+
+from .clock import Clock
+from .limits import ProgramLimits
+from .output import Printed, shown
+from .steps import Ending, Request, Result
+from .type_errors import certain_errors
+
+# Monty starts a host function as soon as it is called. These wrappers are coroutines, so that a
+# call runs only when it is awaited, as in Python.
+_PRELUDE = """\
+import json as __json__
+async def __tool__(name, unnamed, arguments):
+    if unnamed:
+        raise TypeError(name + "() takes only keyword arguments")
+    return __json__.loads(await __host__(name, __json__.dumps(arguments)))
+"""
+_FUNCTION = "async def {0}(*unnamed, **named): return await __tool__('{0}', unnamed, named)\n"
+_PROGRAM_FILE = "<python-input-1>"
+_MOST_HOST_CALLS = 100_000
+# Monty's time limit does not cover its type checker.
+_SECONDS_TO_CHECK = 10
+
+Step = list[Request] | Ending
+"""The calls for which the program now waits, or else how it ended."""
+
+
+class Source(NamedTuple):
+    """All that decides what a program does, besides the results of its calls."""
+
+    code: str
+    functions: Collection[str]
+    seed: int
+    clock: Clock
+
+
+class Sandbox:
+    """One program's subprocess. Its steps run in a thread, so that a wait can be cancelled."""
+
+    def __init__(self, source: Source, limits: ProgramLimits) -> None:
+        self._source, self._limits, self._clock = source, limits, source.clock
+        self.printed = Printed()
+        self._thread = ThreadPoolExecutor(1, "program")
+        self._resources = ExitStack()
+        self._step: Future[Step] | None = None
+        self._pid: int | None = None
+        self._is_closed = False
+        self._snapshot: Any = None
+        self._waiting_at = 0
+        self._requests: list[Request] = []
+        self._sleeping: dict[int, float] = {}
+
+    def start(self, stubs: str | None) -> Future[Step]:
+        """Run the program until it waits. If there are `stubs`, it is type-checked first."""
+        return self._run(lambda: self._start(stubs))
+
+    def resume(self, results: Mapping[int, Result]) -> Future[Step]:
+        """Give the program the results of its calls, by id, and run it until it waits again."""
+        answers = {
+            id_: {"exception": RuntimeError(text)} if is_error else {"return_value": text}
+            for id_, (text, is_error) in results.items()
+        }
+        return self._run(lambda: self._snapshot.resume(answers))
+
+    def close(self) -> Future[None]:
+        """End the subprocess, even if the program is running."""
+        self._is_closed = True
+        if self._pid and self._step and not self._step.done():
+            with suppress(OSError):
+                os.kill(self._pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        closed = self._thread.submit(self._resources.close)
+        self._thread.shutdown(wait=False)
+        return closed
+
+    def _run(self, begin: Callable[[], Any]) -> Future[Step]:
+        self._step = self._thread.submit(self._until_it_waits, begin)
+        return self._step
+
+    def _start(self, stubs: str | None) -> Any:
+        source, limits = self._source, self._limits
+        pool = monty.Monty(min_processes=0, request_timeout=limits.max_seconds + _SECONDS_TO_CHECK)
+        checkout = self._resources.enter_context(pool).checkout(
+            limits={
+                "max_feed_duration_secs": limits.max_seconds,
+                "max_memory": limits.max_memory,
+                "max_suspensions": _MOST_HOST_CALLS + 2 * limits.max_calls,
+            },
+            type_check=stubs is not None,
+            type_check_stubs=stubs,
+            type_check_format="concise",
+            os_policy={
+                "datetime": "call_host",
+                "sleep": "call_host",
+                "random_start": {"seed": source.seed},
+            },
+        )
+        session = self._resources.enter_context(checkout)
+        self._pid = session.worker_pid
+        if self._is_closed:
+            raise _Stopped(Ending(error="The run was cancelled."))
+        prelude = _PRELUDE + "".join(map(_FUNCTION.format, source.functions))
+        session.feed_run(prelude, skip_type_check=True)
+        try:
+            snapshot: Any = session.feed_start(source.code, print_callback=self.printed)
+            while getattr(snapshot, "function_name", None) == "import_stubs":
+                snapshot = snapshot.resume_auto()
+            return snapshot
+        except monty.MontyTypingError as error:
+            if errors := certain_errors(error.display()):
+                raise _Stopped(Ending(type_errors=errors)) from error
+        return session.feed_start(source.code, print_callback=self.printed, skip_type_check=True)
+
+    def _until_it_waits(self, begin: Callable[[], Any]) -> Step:
+        try:
+            snapshot = begin()
+            while not isinstance(snapshot, monty.MontyComplete):
+                if not isinstance(snapshot, monty.FutureSnapshot):
+                    snapshot = self._answer(snapshot)
+                    continue
+                self._waiting_at = snapshot.position.start
+                if woken := self._wake(snapshot.pending_call_ids):
+                    snapshot = snapshot.resume({id_: {"return_value": None} for id_ in woken})
+                    continue
+                requests, self._requests, self._snapshot = self._requests, [], snapshot
+                return requests
+            return Ending(value=shown(snapshot.output))
+        except _Stopped as stop:
+            return stop.ending
+        except TimeoutError as error:
+            return Ending(error=f"TimeoutError: {error}")
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            return Ending(error=error.display("type-msg"), line=self._line_of(error.traceback()))
+        except monty.MontyError as error:
+            return Ending(error=f"The sandbox stopped: {error}")
+
+    def _answer(self, snapshot: Any) -> Any:
+        """Answer a call of the host. By default, Monty denies whatever we do not answer."""
+        if isinstance(snapshot, monty.NameLookupSnapshot):
+            return snapshot.resume()
+        function, arguments = snapshot.function_name, snapshot.args
+        if not snapshot.is_os_function:
+            return self._request(snapshot) if function == "__host__" else snapshot.resume_auto()
+        if function == "asyncio.sleep":
+            self._sleeping[snapshot.call_id] = self._clock.now + arguments[0]
+            return snapshot.resume({"future": ...})
+        if function == "time.sleep":
+            self._clock.sleep_until(self._clock.now + arguments[0])
+            return snapshot.resume({"return_value": None})
+        reading = self._clock.read(function, arguments)
+        return snapshot.resume({"return_value": reading}) if reading else snapshot.resume_auto()
+
+    def _request(self, snapshot: Any) -> Any:
+        # The program can reach `__host__` too, so nothing about the arguments is taken on trust.
+        try:
+            name, text = snapshot.args
+            arguments = dict(json.loads(text))
+            if not isinstance(name, str) or name not in self._source.functions:
+                raise TypeError("There is no such function.")
+        except (TypeError, ValueError, RecursionError) as error:
+            return snapshot.resume({"exception": TypeError(str(error))})
+        if len(self._requests) > self._limits.max_calls:
+            raise _Stopped(Ending.over_the_call_limit(self._limits))
+        self._requests.append(Request(snapshot.call_id, name, arguments))
+        return snapshot.resume({"future": ...})
+
+    def _wake(self, pending: Collection[int]) -> list[int]:
+        """Return the sleeps that are over. If no call waits, the clock first moves to the next."""
+        sleeping = {id_: end for id_, end in self._sleeping.items() if id_ in pending}
+        if sleeping and not self._requests:
+            self._clock.sleep_until(min(sleeping.values()))
+        self._sleeping = {id_: end for id_, end in sleeping.items() if end > self._clock.now}
+        return [id_ for id_ in sleeping if id_ not in self._sleeping]
+
+    def _line_of(self, frames: Sequence[monty.Frame]) -> int:
+        """An error inside `gather` has no frame of the program, so its line is the `await`'s."""
+        if lines := [frame.line for frame in frames if frame.filename == _PROGRAM_FILE]:
+            return lines[-1]
+        before = self._source.code.encode(errors="replace")[: self._waiting_at]
+        return before.count(b"\n") + 1 if frames else 0
+
+
+class _Stopped(Exception):
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending

@@ -1,0 +1,40 @@
+"""What passes between a running program and the agent."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .limits import ProgramLimits
+
+
+class Request(NamedTuple):
+    """A call that a program waits for."""
+
+    id: int
+    function: str
+    arguments: dict[str, Any]
+
+
+class Result(NamedTuple):
+    """What a call gives the program: its value as JSON, or else the message of its error."""
+
+    text: str
+    is_error: bool = False
+
+
+class Ending(NamedTuple):
+    """How a program ended."""
+
+    value: str = ""
+    """The last value, as the model is to read it."""
+    error: str = ""
+    line: int = 0
+    """The line of the error, or 0 if that is not known."""
+    type_errors: Sequence[tuple[int, str]] = ()
+    """The line and the message of each error that kept the program from starting."""
+
+    @classmethod
+    def over_the_call_limit(cls, limits: ProgramLimits) -> "Ending":
+        return cls(
+            error=f"A program may make {limits.max_calls} calls. The next ones would have passed "
+            "that limit, so none of them ran. Split the work among several programs."
+        )
