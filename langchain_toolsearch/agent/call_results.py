@@ -63,17 +63,18 @@ async def afinished_calls(turn: Turn) -> dict[str, Writes]:
 def _finished(turn: Turn, *, is_async: bool) -> dict[str, Writes]:
     keys, finished = {id_: key for key, id_ in turn.result_ids.items()}, dict[str, Writes]()
     for writes in lost_writes(is_async=is_async):
-        for result in _results_in(writes):
+        for result in results_in(writes):
             if result.id in keys:
                 finished.setdefault(keys[result.id], writes)
     return finished
 
 
-def _results_in(value: Any) -> Iterator[ToolMessage]:
+def results_in(value: Any) -> Iterator[ToolMessage]:
+    """Yield the tool messages anywhere in what a node or a tool has returned."""
     if isinstance(value, ToolMessage):
         yield value
     elif isinstance(value, Command):
-        yield from _results_in(value.update)
+        yield from results_in(value.update)
     elif isinstance(value, dict | list | tuple):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from _results_in(each)
+            yield from results_in(each)

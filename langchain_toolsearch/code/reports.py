@@ -20,6 +20,7 @@ NOT_AS_BEFORE = (
     "have run too, so check before you repeat them."
 )
 ONE_AT_A_TIME = "This agent runs one program in each turn. Run this one in your next turn."
+EDITED = "Those are the arguments after a review."
 STOPPED = "The agent's middleware stopped it."
 REMOVED = "The agent's middleware removed this call, so it did not run."
 HANDS_OVER = "It ran, but a program cannot hand over to another agent. Call this tool directly."
@@ -33,8 +34,8 @@ class CallRecord(NamedTuple):
     name: str
     arguments: dict[str, Any]
     error: str | None
-    is_edited: bool = False
-    """True if a reviewer or middleware changed the call."""
+    note: str = ""
+    """What a reviewer or middleware had to tell the model about the call."""
 
 
 def description(limits: ProgramLimits) -> str:
@@ -82,8 +83,10 @@ def report(
         parts += ["These calls had been made. Do not repeat those that ran:"] if calls else []
         parts += map(_call, calls) if calls else ["No call had run."]
         return "\n".join([*parts, "It printed:", printed] if printed else parts)
-    edits = [_call(call) for call in calls if call.is_edited]
-    parts = [*edits, *filter(None, [printed, ending.value])]
+    # Middleware may add the same words to every result.
+    notes = {call.note: _call(call) for call in calls if call.note and call.note != EDITED}
+    edits = [_call(call) for call in calls if call.note == EDITED]
+    parts = [*edits, *notes.values(), *filter(None, [printed, ending.value])]
     return "\n".join(parts) or "The program ended, and had no output. Print what you need to read."
 
 
@@ -93,6 +96,6 @@ def _known(functions: Collection[str]) -> str:
 
 
 def _call(call: CallRecord) -> str:
-    edited = "was changed to this before it " if call.is_edited else ""
     fate = "ran" if call.error is None else f"failed: {shortened(call.error, 160)}"
-    return f"- {call.name} {shortened(compact(call.arguments), 120)} {edited}{fate}"
+    note = f". {shortened(call.note, 600)}" if call.note else ""
+    return f"- {call.name} {shortened(compact(call.arguments), 120)} {fate}{note}"

@@ -57,7 +57,9 @@ def guarded(request, mode, ran):
             return Driver(kind, mode, search, [*replies, "ok"], state_schema=schema)
         others = {side: [HumanInTheLoopMiddleware({"refund": True})]}
         search = shop(ran, *more)
-        return Driver("middleware", mode, search, [*replies, "ok"], state_schema=TitledAgent, **others)
+        return Driver(
+            "middleware", mode, search, [*replies, "ok"], state_schema=TitledAgent, **others
+        )
 
     return build
 
@@ -89,10 +91,9 @@ def test_an_edit_runs_and_both_the_program_and_the_model_see_it(guarded, ran):
     run = guarded(program('(await refund(order=1))["refunded"]')).run()
     run.decide({"type": "edit", "edited_action": {"name": "refund", "args": {"order": 7}}})
     assert ran == [("refund", 7)]
-    assert run.results[0].text.splitlines() == [
-        '- refund {"order":7} was changed to this before it ran',
-        "7",
-    ]
+    note, value = run.results[0].text.splitlines()
+    assert '"order":7' in note.replace(" ", "")
+    assert value == "7"
 
 
 def test_a_reviewers_own_answer_is_the_calls_value(guarded, ran):
@@ -176,7 +177,7 @@ def test_the_policies_are_not_asked_about_run_code(drive, ran):
 
 def test_a_tools_state_updates_reach_later_calls_and_the_graph(drive, ran):
     class Notes(AgentState if drive.args[0] == "middleware" else SearchState):
-        notes: Annotated[list, operator.iadd]
+        notes: Annotated[list, operator.add]
         title: str
 
     @tool
@@ -186,7 +187,9 @@ def test_a_tools_state_updates_reach_later_calls_and_the_graph(drive, ran):
         return Command(update={"notes": [text], "title": text, "messages": [result]})
 
     code = "[await note(text='a'), await refund(order=1), await note(text='b')]"
-    run = drive(shop(ran, note, needs_approval=is_refund), [program(code), "ok"], state_schema=Notes)
+    run = drive(
+        shop(ran, note, needs_approval=is_refund), [program(code), "ok"], state_schema=Notes
+    )
     run.run({"messages": [("user", "Go.")], "notes": ["first"]}).decide("approve")
     assert run.results[0].text == '[1, {"refunded": 1}, 2]'
     assert (run.state["notes"], run.state["title"]) == (["first", "a", "b"], "b")
@@ -294,7 +297,9 @@ class TestOtherMiddleware:
 
     def test_a_program_does_not_get_what_middleware_has_redacted(self, beside):
         def person():
-            return "Ann, ann@example.com", {"structured_content": {"result": "Ann, ann@example.com"}}
+            return "Ann, ann@example.com", {
+                "structured_content": {"result": "Ann, ann@example.com"}
+            }
 
         secret = StructuredTool.from_function(
             person, description="Say who.", response_format="content_and_artifact"

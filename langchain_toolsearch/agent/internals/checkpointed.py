@@ -148,7 +148,8 @@ def _schedule(
         )
 
     def schedule(node: Any, counted: int, request: Any) -> Any:
-        place = counted if number is None else number
+        # The tasks that this task starts come here too, and each needs an id of its own.
+        place = counted + (number or 0) if number is None or request.func is not work else number
         return call.keywords["schedule_task"](parent(node), place, request)
 
     def submit(run: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

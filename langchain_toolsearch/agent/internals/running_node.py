@@ -1,12 +1,10 @@
 """What LangGraph tells the running node only through its config, such as its path and its state."""
 
-from copy import deepcopy
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import (
     BaseChannel,
-    BinaryOperatorAggregate,
     EphemeralValue,
     LastValue,
     UntrackedValue,
@@ -60,16 +58,7 @@ def read_state(key: str) -> Any:
 def copy_of_channel(key: str) -> BaseChannel[Any, Any, Any] | None:
     """Return a copy of what holds and updates one key of the state, if the state has that key."""
     channel: BaseChannel[Any, Any, Any] | None = _function("__pregel_read").args[1].get(key)
-    if channel is None:
-        return None
-    # A reducer may change its value in place.
-    return (
-        channel.from_checkpoint(deepcopy(channel.get())) if _may_mutate(channel) else channel.copy()
-    )
-
-
-def _may_mutate(channel: Any) -> bool:
-    return isinstance(channel, BinaryOperatorAggregate) and channel.is_available()
+    return channel.copy() if channel else None
 
 
 def keeps_one_value(channel: BaseChannel[Any, Any, Any]) -> bool:

@@ -1,9 +1,8 @@
 """The calls for which a program waits together. They are one turn, which the model never sees."""
 
-import inspect
 import time
 import zlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -14,14 +13,14 @@ from langgraph.types import Command
 
 from ...code import reports
 from ...code.steps import Result
-from ...code.values import result_of, texts_of
+from ...code.values import result_of
 from ...search.calls import Call, last_ai_message
-from ...tools.results import readable
 from ...waiting import Waiter
-from ..call_results import with_result
+from ..call_results import results_in
 from .host import Host, RunCall
 from .journal import Entry, Journal
 from .scratch import ScratchState, writes_of
+from .watcher import ResultWatcher
 
 JUMP = "jump_to"
 _NO_TOKENS: Any = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
@@ -52,7 +51,7 @@ class Batch:
         self._message = AIMessage("", id=id_, tool_calls=calls, usage_metadata=_NO_TOKENS)
         self._start = len(scratch.messages)
         scratch.messages.append(self._message)
-        self._originals: dict[str | None, ToolMessage] = {}
+        self._watcher = ResultWatcher()
         self._run_call: RunCall | None = None
 
     async def guard(self, *, may_count: bool) -> None:
@@ -82,7 +81,7 @@ class Batch:
         calls = [guarded.get(call["id"], call) for call in self._requested]
         due = [call for call in calls if call["id"] in guarded and call["id"] not in replies]
         if due:
-            self._run_call = await self._host.caller(scratch, self._watch)
+            self._run_call = await self._host.caller(scratch, self._watcher)
         work = [(str(call["id"]), partial(self._call, call)) for call in due]
         made = dict(zip(dict(work), await self._journal.entries(work, at_once), strict=True))
         outcomes = []
@@ -106,14 +105,13 @@ class Batch:
             parts = await self._run_call(call, config)
         except ToolException as error:
             parts = [Call.of(call, dispatching=False).answer(str(error))]
-        found, key = list[ToolMessage](), self._host.messages_key
-        with_result(parts, Call.of(call, dispatching=False), lambda m: found.append(m) or m, key)  # type: ignore[func-returns-value]
         commands = [part for part in parts if isinstance(part, Command)]
+        found = next((m for m in results_in(parts) if m.tool_call_id == call["id"]), None)
         if not found or any(command.goto or command.graph for command in commands):
-            result, commands = Result(reports.HANDS_OVER, is_error=True), []
+            result, note, commands = Result(reports.HANDS_OVER, is_error=True), "", []
         else:
-            result = result_of(found[0], is_intact=self._is_intact(found[0]))
-        entry: Entry = self._entry(result) | {"time": time.time()}
+            result, note = self._watcher.read(found)
+        entry: Entry = self._entry(result) | {"note": note, "time": time.time()}
         self._room -= len(entry["result"])
         if self._room < 0:
             entry |= {"result": zlib.compress(b""), "is_too_large": True}
@@ -123,30 +121,6 @@ class Batch:
     def _entry(self, result: Result) -> Entry:
         packed = zlib.compress(result.text.encode(errors="replace"), 1)
         return {"result": packed, "is_error": result.is_error}
-
-    def _watch(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        """Note each result as its tool gave it, before any middleware has seen it."""
-
-        def noted(output: Any) -> Any:
-            if isinstance(output, ToolMessage):
-                self._originals[output.tool_call_id] = output.model_copy(
-                    update={"content": texts_of(output.content)}
-                )
-            return output
-
-        async def anoted(output: Awaitable[Any]) -> Any:
-            return noted(await output)
-
-        output = handler(request)
-        return anoted(output) if inspect.isawaitable(output) else noted(output)
-
-    def _is_intact(self, result: ToolMessage) -> bool:
-        """Say whether a result still has all the text that its tool gave, and perhaps more."""
-        original, texts = self._originals.pop(result.tool_call_id, None), texts_of(result.content)
-        if original is None or original.content == texts:
-            return True
-        content, whole = readable(original.content, original.artifact, None)[0], "\n".join(texts)
-        return all(text in whole for text in set(texts_of(content)).difference(texts))
 
 
 def result_in(entry: Entry) -> Result:

@@ -146,7 +146,8 @@ class _Program:
         results = [result_in(entry) for _, entry in outcomes]
         for asked, (made, entry), (text, is_error) in zip(calls, outcomes, results, strict=True):
             error = text if is_error else None
-            self._calls.append(CallRecord(made["name"], made["args"], error, made != asked))
+            note = entry.get("note", "") if made == asked else reports.EDITED
+            self._calls.append(CallRecord(made["name"], made["args"], error, note))
             self._room -= len(entry["result"])
             self._clock.move_to(entry.get("time", 0))
         if any(entry.get("is_too_large") for _, entry in outcomes):

@@ -214,3 +214,20 @@ def test_a_langgraph_that_schedules_otherwise_runs_nothing(ran):
     with pytest.raises(RuntimeError, match="this version of LangGraph"):
         graph.compile().invoke({"messages": [{"role": "ai", "content": "", "tool_calls": calls}]})
     assert ran == []
+
+
+def test_the_tasks_that_a_tool_starts_each_run_beside_another_call(mode):
+    @task
+    def doubled(number):
+        return 2 * number
+
+    def both():
+        return [doubled(1).result(), doubled(2).result()]
+
+    async def aboth():
+        return [await doubled(1), await doubled(2)]
+
+    tool = StructuredTool.from_function(both, aboth, description="Start two tasks.")
+    turn = [call("both"), call("both")]
+    run = Driver("agent", mode, by_keyword([], always=[tool]), [turn, "ok"]).run()
+    assert [each.text for each in run.results] == ["[2, 4]"] * 2
