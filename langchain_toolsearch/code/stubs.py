@@ -18,10 +18,8 @@ from pydantic import ValidationError
 from ..tools.binding import Binding
 from ..tools.forms import is_of_type
 from ..tools.schemas import Schema, portable
-from .result_types import TYPE_NAMES, forms_of, kept_open, result_schema, result_type
+from .result_types import TYPE_NAMES, forms_of, kept_open, result_schema
 from .usage import NOT_AWAITED, Calls, Usage
-
-__all__ = ["result_type", "stubs_for"]
 
 # The checker's message repeats a type's keys or choices, so their number and length are bounded.
 _MAX_LISTED = 30
@@ -36,15 +34,15 @@ class _Types(NamedTuple):
 _types: WeakKeyDictionary[Binding, _Types] = WeakKeyDictionary()
 
 
-def stubs_for(functions: Mapping[str, Binding], code: str | None = None) -> str:
+def stubs_for(functions: Mapping[str, Binding], code: str) -> str:
     """Return the stub file under which to check the program `code`.
 
-    Each tool is an async function, named by its key. If the program is not given, or this Python
-    cannot parse it, the stubs check only the functions' names and that they are awaited.
+    Each tool is an async function, named by its key. If this Python cannot parse the program, the
+    stubs check only the functions' names and that they are awaited.
     """
     usage = None
     with suppress(SyntaxError):
-        usage = None if code is None else Usage(code, functions)
+        usage = Usage(code, functions)
     stubs = _StubFile(functions)
     if usage is None:
         for name in functions:

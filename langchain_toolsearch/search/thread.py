@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 
 from ..code.function_names import function_name, identifiers_in
 from ..code.reports import tool_note
-from ..code.stubs import result_type
+from ..code.result_types import result_type
 from ..index.catalog import Allow
 from ..index.documents import Document
 from ..index.user_catalog import Need

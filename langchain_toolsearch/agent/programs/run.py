@@ -113,13 +113,13 @@ class _Program:
             functions = self._turn.tools.functions()
             names = {function: binding.name for function, binding in functions.items()}
             entry = {"names": names, "seed": secrets.randbits(63), "time": time.time()}
-            first.append(await self._open(entry, stubs_for(functions)))
+            first.append(await self._open(entry, stubs_for(functions, self._code)))
             return entry | {"has_calls": not isinstance(first[0], Ending)}
 
         entry = await self._journal.entry("start", checked)
         if first:
             return first[0]
-        stubs = None if entry["has_calls"] else stubs_for(self._turn.tools.functions())
+        stubs = None if entry["has_calls"] else stubs_for(self._turn.tools.functions(), self._code)
         return await self._open(entry, stubs)
 
     async def _open(self, start: Entry, stubs: str | None) -> "Step":
