@@ -18,6 +18,7 @@ PARTS = [
     "scale",
     "tokens",
     "cost",
+    "programs",
     "servers",
     "users",
 ]
