@@ -30,6 +30,18 @@ class StrategyChoice(StrEnum):
     regex = "regex"
 
 
+def _with_sandbox(code: bool) -> bool:
+    """Refuse `--code` without its extra, before any server is started."""
+    if code:
+        from ..code.limits import limits_for
+
+        try:
+            limits_for(code)
+        except ImportError as error:
+            raise ValueError(str(error).replace("code=True", "--code")) from None
+    return code
+
+
 File = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config or tool definitions.")]
 Config = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config.")]
 ServerName = Annotated[str, typer.Argument(metavar="SERVER", help="Its name in that file.")]
@@ -42,6 +54,12 @@ EmbeddingModel = Annotated[
 ]
 StoredIndex = Annotated[Path | None, typer.Option(help="A folder of stored vectors and lessons.")]
 Collection = Annotated[str, typer.Option(help="The collection in that folder.")]
+Code = Annotated[
+    bool,
+    typer.Option(
+        "--code", callback=_with_sandbox, help="Let the model write programs that call tools."
+    ),
+]
 _MODEL_HELP = "provider:name, such as openai:gpt-5 or ollama:qwen3."
 
 
@@ -112,6 +130,7 @@ def chat(
     file: File,
     model: Annotated[str, typer.Option(help=_MODEL_HELP)],
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run calls without asking.")] = False,
+    code: Code = False,
     strategy: OneStrategy = StrategyChoice.hybrid,
     hints: Hints = None,
     embeddings: EmbeddingModel = None,
@@ -123,7 +142,7 @@ def chat(
     from .sources import index_options
 
     options = index_options(hints, embeddings, path, collection)
-    return run_chat(file, model, yes, strategy.value, options)
+    return run_chat(file, model, yes, code, strategy.value, options)
 
 
 @app.command()
@@ -174,11 +193,12 @@ def demo(
     model: Annotated[
         str | None, typer.Option(help=f"{_MODEL_HELP} The default is a scripted stand-in.")
     ] = None,
+    code: Code = False,
 ) -> int:
     """Run an agent over two git servers and a time server, step by step. Needs git and uvx."""
     from .demo import run_demo
 
-    return run_demo(model)
+    return run_demo(model, code)
 
 
 def main() -> None:

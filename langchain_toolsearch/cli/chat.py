@@ -20,13 +20,17 @@ from .user_input import answer_to, ask
 _MAX_STEPS = 50
 
 
-def run_chat(file: Path, model_name: str, yes: bool, strategy: Any, options: dict[str, Any]) -> int:
+def run_chat(
+    file: Path, model_name: str, yes: bool, code: bool, strategy: Any, options: dict[str, Any]
+) -> int:
     model, index = load_model(model_name), ToolIndex(strategy=strategy, **options)
     with opened(file, index) as source:
         if not source.tools:
             note("There are no tools to chat about.")
             return source.exit_code or Exit.NOTHING_FOUND
-        search = ToolSearch(index, needs_approval=None if yes else lambda tool, runtime: True)
+        search = ToolSearch(
+            index, needs_approval=None if yes else lambda tool, runtime: True, code=code
+        )
         agent = create_search_agent(model, search, checkpointer=InMemorySaver())
         config: RunnableConfig = {
             "configurable": {"thread_id": uuid.uuid4().hex},

@@ -18,6 +18,7 @@ from ..tools.tokens import estimate_tokens
 from ..tools.valid_names import SEARCH_TOOL
 from .models import load_model, without_keys
 from .output import Exit, note, say
+from .program_demo import show_a_program
 from .sources import source_of
 from .transcript import show_bound, show_run
 
@@ -28,7 +29,7 @@ _FIRST_START = 300
 _MAX_STEPS = 16
 
 
-def run_demo(model_name: str | None) -> int:
+def run_demo(model_name: str | None, code: bool) -> int:
     for program, source in (("git", "git"), ("uvx", "uv (pip install uv)")):
         if not shutil.which(program):
             raise ValueError(f"The demo needs {program} on PATH. Install {source}.")
@@ -43,7 +44,10 @@ def run_demo(model_name: str | None) -> int:
             aliases = sum(tool.name.startswith("alt_") for tool in servers.tools)
             say(f"{len(index)} indexed; {aliases} clash, so blog's are alt_1_git_*", label="tools")
             try:
-                _run(model or _stand_in(folder / "blog"), index, folder / "blog")
+                if code:
+                    show_a_program(model, index, folder / "shop")
+                else:
+                    _run(model or _stand_in(folder / "blog"), index, folder / "blog")
             except Exception as error:
                 note(f"error: the run failed with {without_keys(error)}")
                 return Exit.SERVICE_FAILED

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
@@ -18,13 +19,13 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
-def say(text: str = "", *, label: str = "", style: str = "bold") -> None:
+def say(text: str = "", *, label: str = "", style: str = "bold", keep_spaces: bool = False) -> None:
     """Print text under a label. Its lines are indented, so that none can imitate a label."""
     from rich.console import Console
     from rich.text import Text
 
     indent = " " * 9 if label else ""
-    lines = f"\n{indent}".join(printable(line) for line in text.splitlines())
+    lines = f"\n{indent}".join(map(_with_spaces if keep_spaces else printable, text.splitlines()))
     Console(soft_wrap=True).print(
         Text.assemble((label.ljust(len(indent)), style), _encodable(lines))
     )
@@ -50,6 +51,10 @@ def print_json(value: object) -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def _with_spaces(line: str) -> str:
+    return re.sub(r"\S+|[^ ]", lambda part: printable(part[0]) or " ", line.expandtabs(4))
 
 
 def _encodable(text: str) -> str:

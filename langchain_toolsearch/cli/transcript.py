@@ -1,5 +1,6 @@
 """An agent's run, printed step by step."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,13 @@ from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Interrupt
 
+from ..search.calls import Call
 from ..tools.tokens import compact
-from ..tools.valid_names import SEARCH_TOOL
+from ..tools.valid_names import RUN_CODE, SEARCH_TOOL
 from .output import say
 
 _RESULT_LENGTH = 600
+_OUTPUT_LENGTH = 4_000
 
 Agent = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -52,12 +55,44 @@ def _show(message: BaseMessage) -> None:
         if message.text:
             say(message.text, label="answer", style="bold green")
         for call in message.tool_calls:
-            if call["name"] == SEARCH_TOOL:
-                say(compact(call["args"]), label="search", style="yellow")
-            else:
-                say(f"{call['name']} {compact(call['args'])}", label="call", style="magenta")
+            _show_call(Call.of(call, dispatching=True))
     elif isinstance(message, ToolMessage):
-        text = message.text.strip()
-        text = text if len(text) <= _RESULT_LENGTH else f"{text[:_RESULT_LENGTH]} [...]"
-        label = "found" if message.name == SEARCH_TOOL else "result"
-        say(text, label="error" if message.status == "error" else label, style="dim")
+        _show_result(message)
+
+
+def _show_call(call: Call) -> None:
+    if call.name == SEARCH_TOOL:
+        say(compact(call.args), label="search", style="yellow")
+    elif call.name == RUN_CODE and call.args.keys() == {"code"}:
+        # The lines are numbered as an error's message numbers them.
+        lines = enumerate(str(call.args["code"]).rstrip().expandtabs(4).split("\n"), 1)
+        listing = (f"{number:>3}  {line}".rstrip() for number, line in lines)
+        say("\n".join([call.name, *listing]), label="call", style="magenta", keep_spaces=True)
+    else:
+        say(f"{call.name} {compact(call.args)}", label="call", style="magenta")
+
+
+def _show_result(result: ToolMessage) -> None:
+    calls = result.artifact.get("calls") if isinstance(result.artifact, dict) else None
+    is_program = calls is not None
+    if calls:
+        say(_tally(calls), label="called", style="magenta")
+    label = "output" if is_program else "found" if result.name == SEARCH_TOOL else "result"
+    text, length = result.text.strip("\n"), _OUTPUT_LENGTH if is_program else _RESULT_LENGTH
+    say(
+        text if len(text) <= length else f"{text[:length]} [...]",
+        label="error" if result.status == "error" else label,
+        style="dim",
+        keep_spaces=is_program,
+    )
+
+
+def _tally(calls: list[dict[str, Any]]) -> str:
+    """Return a line for each tool that a program called, with the number of its calls."""
+    made = Counter(call["name"] for call in calls)
+    failed = Counter(call["name"] for call in calls if call["is_error"])
+    return "\n".join(
+        f"{name} {'once' if count == 1 else f'{count} times'}"
+        + (f" ({failed[name]} failed or rejected)" if failed[name] else "")
+        for name, count in made.items()
+    )

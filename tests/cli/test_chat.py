@@ -1,10 +1,13 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
 from langchain_toolsearch.scripted import call
 
 from ..agents import load
+from ..programs import program
 from ..providers.loopback import Loopback
 from ..servers import free_port, on_sdk_2
 from . import command
@@ -28,6 +31,36 @@ def test_a_call_runs_only_with_consent(tmp_path, raw, answer, flags, calls):
         text in done.stdout for text in ('"query":"wipe"', 'wipe {"path":"/x"}', "Finished.")
     )
     assert ("Run it?" in done.stdout) == (not flags)
+
+
+def test_each_call_of_a_program_needs_consent(tmp_path, raw):
+    server = raw("disk", ["wipe"])
+    code = """
+        for path in ("/x", "/y", "/z"):
+            try:
+                await wipe(path=path)
+            except RuntimeError:
+                print("kept", path)
+    """
+    with Loopback("openai", [load("wipe"), program(code), "Finished."]) as api:
+        done = chat(config(tmp_path, server), api.url, "Wipe them.\ny\nn\ny\n", "--code")
+    assert len(server.calls) == 2
+    assert done.stdout.count("Run wipe on server disk") == 3
+    assert done.stdout.count("3          await wipe(path=path)") == 1
+    assert "called   wipe 3 times (1 failed or rejected)\noutput   kept /y\n" in done.stdout
+
+
+@pytest.mark.parametrize("arguments", [["demo"], ["chat", "absent.json", "--model", "openai:any"]])
+def test_code_without_its_extra_says_what_to_install(arguments):
+    without_monty = "import sys; sys.modules['pydantic_monty'] = None"
+    start = f"{without_monty}; from langchain_toolsearch.cli import main; main()"
+    done = subprocess.run(
+        [sys.executable, "-c", start, *arguments, "--code"], capture_output=True, text=True
+    )
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (2, "")
+    assert line.startswith("error: --code needs")
+    assert 'pip install "langchain-toolsearch[code]"' in line
 
 
 def test_an_unreachable_model_gets_one_line(tmp_path, raw):

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -45,3 +46,15 @@ def test_the_demo_reaches_the_second_git_server_and_labels_its_stand_in():
     ]
     assert "call     alt_1_git_log" in done.stdout and "post about tulips" in done.stdout
     assert "scripted stand-in" in done.stdout.splitlines()[0]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_the_demos_program_finds_three_commits_for_a_tenth_of_the_tokens():
+    done = command("demo", "--code")
+    assert done.returncode == 0, done.stderr
+    assert "scripted stand-in" in done.stdout.splitlines()[0]
+    assert "git_show 61 times" in done.stdout
+    prices = re.findall(r"^(?:output)? +[0-9a-f]{7} (.*)", done.stdout, re.MULTILINE)
+    assert prices == ["5.70 -> 6.60", "4.55 -> 5.70", "4.55"]
+    ours, direct = re.findall(r"([\d,]+) in \d", done.stdout.partition("\ncost")[2])
+    assert 10 * int(ours.replace(",", "")) < int(direct.replace(",", ""))
