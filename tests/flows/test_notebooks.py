@@ -12,6 +12,7 @@ EXPECTED = {
     "3_mcp_servers": "The shop server ran monthly_report",
     "4_choosing_a_strategy": "translate_text was called",
     "5_many_users": "The intern has 4 days left.",
+    "6_programs": "All calls: ['list_orders', 'refund_order 1730', 'refund_order 977']",
 }
 
 
