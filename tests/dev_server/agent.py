@@ -5,7 +5,13 @@ from pathlib import Path
 
 from langchain.agents import create_agent
 
-from langchain_toolsearch import MCPServers, ToolIndex, ToolIndexMiddleware, create_search_agent
+from langchain_toolsearch import (
+    MCPServers,
+    ToolIndex,
+    ToolIndexMiddleware,
+    ToolSearch,
+    create_search_agent,
+)
 from langchain_toolsearch.scripted import ScriptedModel, call
 
 server = [str(Path(__file__).parent.parent / "servers" / "sdk.py"), "stdio", "0", "unused", "/"]
@@ -22,3 +28,18 @@ def stand_in():
 
 agent = create_search_agent(stand_in(), index)
 middleware = create_agent(stand_in(), middleware=[ToolIndexMiddleware(index)])
+
+
+def programmer():
+    code = "[await count(), await listings(), await count()][::2]"
+    return ScriptedModel(replies=[call("run_code", code=code), "Done."])
+
+
+with_code = ToolSearch(
+    index,
+    code=True,
+    always=["count", "listings"],
+    needs_approval=lambda tool, runtime: tool.name == "listings",
+)
+agent_with_code = create_search_agent(programmer(), with_code)
+middleware_with_code = create_agent(programmer(), middleware=[ToolIndexMiddleware(with_code)])

@@ -5,13 +5,17 @@ import json
 
 import pytest
 from hypothesis import given, settings
+from langchain.agents.structured_output import ProviderStrategy
 from langchain_core.messages import AIMessage, HumanMessage
+from pydantic import BaseModel
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, origin
 from langchain_toolsearch.scripted import call
+from langchain_toolsearch.search.calls import BATCH_ID
 
-from ..agents import BUILDERS, Driver, by_keyword, load, use
-from ..providers.loopback import BINDING, CHECKS_PREFIX, CLIENTS, Loopback
+from ..agents import BUILDERS, SEEING, Driver, by_keyword, load, use
+from ..programs import is_refund, program, shop_tools
+from ..providers.loopback import BINDING, CHECKS_PREFIX, CLIENTS, GROWING, Loopback
 from ..samples import data_file, make
 from ..schema_samples import AWKWARD, SCHEMAS
 from ..servers import connections, listed
@@ -123,3 +127,57 @@ def test_all_livemcp_tools_make_valid_requests(provider, raw):
         assert len({origin(tool) for tool in servers.tools}) == 527
         for start in range(0, 527, 100):
             send(api, servers.tools[start : start + 100])
+
+
+class TestPrograms:
+    def talk(self, provider, kind, mode, raw, ran, loading):
+        """Two turns, with a program that pauses in the first. Return the provider's API."""
+        schema = {"type": "object", "properties": {"on_the_shelf": {"type": "integer"}}}
+        result = {"content": [], "structuredContent": {"on_the_shelf": 4}}
+        server = raw("s", [listed("get-stock", outputSchema=schema)], result=result)
+        index = ToolIndex(shop_tools(ran), strategy="keyword")
+        first = "len(await list_orders(count=3)) + (await refund(order=1))['refunded']"
+        replies = [load("list_orders", "refund"), program(first), "Refunded."]
+        replies += [load("get-stock"), program("(await get_stock())['on_the_shelf']"), "Four."]
+        with MCPServers(connections(server), index=index), Loopback(provider, replies) as api:
+            search = ToolSearch(index, code=True, loading=loading, needs_approval=is_refund)
+            run = Driver(kind, mode, search, api.model).run().decide("approve").run()
+        assert [each.text for each in run.results[1::2]] == ["4", "4"]
+        return api
+
+    @every_client
+    def test_the_requests_are_valid_and_hold_no_call_of_a_program(self, provider, raw, ran):
+        sent = json.dumps(self.talk(provider, "middleware", "sync", raw, ran, "auto").bodies)
+        assert "example.com" not in sent
+        assert BATCH_ID not in sent
+
+    @pytest.mark.parametrize("provider", GROWING)
+    @pytest.mark.parametrize("kind", SEEING)
+    def test_each_request_extends_the_last(self, provider, kind, mode, raw, ran):
+        assert self.talk(provider, kind, mode, raw, ran, "auto").only_grew()
+
+    @pytest.mark.parametrize("provider", ["claude 5.5", "gemini"])
+    def test_so_it_does_in_a_graph_that_calls_the_model_itself(self, provider, raw, ran):
+        api = self.talk(provider, "node", "sync", raw, ran, "dispatch")
+        assert all(body["tools"] == api.bodies[0]["tools"] for body in api.bodies)
+        assert provider == "gemini" or api.only_grew()
+
+    @pytest.mark.parametrize("provider", ["gemini", *GROWING])
+    def test_the_result_type_is_sent_once_the_tool_is_loaded(self, provider, raw, ran):
+        bodies = self.talk(provider, "agent", "sync", raw, ran, "auto").bodies
+        assert [json.dumps(body).count("on_the_shelf") for body in bodies[3:5]] == [0, 1]
+
+    @pytest.mark.parametrize("provider", ["openai", "responses"])
+    def test_a_program_runs_in_strict_mode(self, provider, loading, ran):
+        class Answer(BaseModel):
+            rows: int
+
+        schema = {"properties": {"limit": {"type": "integer"}, "filter": {"type": "object"}}}
+        tools = [make("query", schema=schema, ran=ran)]
+        search = by_keyword(tools, code=True, loading="auto" if loading == "bind" else loading)
+        replies = [load("query"), program("await query(filter={'a': 1})"), '{"rows": 3}']
+        with Loopback(provider, replies) as api:
+            options = {"response_format": ProviderStrategy(Answer)}
+            Driver("middleware", "sync", search, api.model, **options).run()
+        assert ran == [("query", {"filter": {"a": 1}})]
+        assert provider != "openai" or api.definitions["run_code"]["strict"]

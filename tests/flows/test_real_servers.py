@@ -7,10 +7,11 @@ import subprocess
 
 import pytest
 
-from langchain_toolsearch import MCPServers, ToolIndex
+from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch, may_destroy
 from langchain_toolsearch.scripted import call
 
-from ..agents import Driver, find
+from ..agents import BUILDERS, Driver, find, load
+from ..programs import program
 from ..servers import (
     HERE,
     IS_SDK_2,
@@ -44,6 +45,45 @@ def test_the_reference_servers_list_and_answer(tmp_path):
         assert run(named(servers, "read_text_file"), path=f"{tmp_path}/note.txt").text == "tulips"
         assert "hello" in run(named(servers, "echo"), message="hello").text
         assert run(named(servers, "add"), a=1, b=2).text == "3"
+
+
+def test_a_program_joins_the_reference_servers(tmp_path):
+    (tmp_path / "rows.json").write_text('[{"a": 1}, {"a": 2}]')
+    (tmp_path / "empty.txt").touch()
+    npx, index = ["npx", "--yes"], ToolIndex(strategy="keyword")
+    started = {
+        "files": from_a_registry(*npx, "@modelcontextprotocol/server-filesystem", str(tmp_path)),
+        "everything": from_a_registry(*npx, "@modelcontextprotocol/server-everything"),
+        "fast": from_a_registry(*FAST, "stdio"),
+    }
+    code = f"""
+        import json
+        folder = {str(tmp_path)!r}
+        rows = json.loads((await read_text_file(path=folder + "/rows.json"))["content"])
+        total = (await add(a=rows[0]["a"], b=rows[1]["a"]))["result"]
+        await write_file(path=folder + "/total.txt", content=str(total))
+        missing = False
+        try:
+            await read_text_file(path=folder + "/missing.txt")
+        except RuntimeError as error:
+            missing = "ENOENT" in str(error)
+        weather = await get_structured_content(location="Chicago")
+        empty = (await read_text_file(path=folder + "/empty.txt"))["content"]
+        [missing, sorted(weather), empty, await get_sum(a=1, b=2), await get_tiny_image()]
+    """
+    found = load("get-structured-content", "get-sum", "get-tiny-image")
+    replies = [load("read_text_file", "write_file", "add"), found, program(code), "ok"]
+    with MCPServers(started, index=index, start_timeout=300):
+        search = ToolSearch(index, code=True, needs_approval=may_destroy)
+        for kind in BUILDERS:
+            # FastMCP's `add` has no annotations, so it may destroy too.
+            talk = Driver(kind, "sync", search, replies).run().decide("approve")
+            assert talk.asked == ["write_file"]
+            *values, picture = json.loads(talk.decide("approve").results[-1].text)
+            keys = ["conditions", "humidity", "temperature"]
+            assert values == [True, keys, "", "The sum of 1 and 2 is 3."]
+            assert "[The tool returned image/png" in picture
+    assert (tmp_path / "total.txt").read_text() == "3"
 
 
 @pytest.fixture
