@@ -6,6 +6,8 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from ..search.calls import latest_results, with_distinct_ids, with_unreadable_calls
+from ..search.cut_results import cut_results
+from ..search.loaded_state import READER
 from ..search.needs import need_to_search
 from ..search.offer import NOTE, WRONG_NODE
 from ..search.options import Options
@@ -35,6 +37,8 @@ def tools_to_offer(
     note_request(history)
     loaded = loaded_by_this_agent(search, state, history)
     tools = ThreadTools(search, loaded, runtime, others, shared)
+    if READER not in loaded and cut_results(history):
+        tools = tools.after(tools.reader_update())
     query = query_in(sent or history) if search.prefetch else ""
     if query:
         tools = tools.needing(need_to_search(search.core, query))

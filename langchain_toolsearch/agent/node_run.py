@@ -1,7 +1,8 @@
 """One run of a `ToolSearchNode`: it carries out a turn's verdicts through a `ToolNode`."""
 
 import asyncio
-from collections.abc import Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Send
 
 from ..search.calls import Call, is_batch, last_ai_message, with_edits
+from ..search.cut_results import cut_results
 from ..search.history import named, with_valid_names
 from ..search.loaded_state import SENT_AS_IS, merge_loaded
 from ..search.turn import Turn, Verdict
@@ -20,18 +22,19 @@ from ..tools.providers import for_author
 from ..tools.valid_names import make_valid
 from ..waiting import Waiter, without_a_loop
 from . import migrations
-from .call_results import with_result
+from .call_results import results_in, with_result
 from .internals.checkpointed import arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.tool_nodes import one_call, parts_of
 from .nesting import carrying
-from .programs.host import RunCall
+from .programs.host import RunCall, chained
 from .programs.node_host import node_host
 from .programs.run import program_tool
 from .state import read_loaded, update_to
 
 _Outcome = dict[str, Any]
 """What one call gave: its messages and commands as `parts`, what it `loaded`, and its `edit`."""
+_WRAPPERS = ("wrap_tool_call", "awrap_tool_call")
 
 
 class NodeRun:
@@ -54,7 +57,11 @@ class NodeRun:
                 turn.edit(call, edit)
         self._verdicts = [turn.admit(call) for call in turn.pending]
         tools = {each.call.name: each.tool for each in self._verdicts if each.tool}
-        self._node, self._options = ToolNode(list(tools.values()), **options), options
+        self._wrappers: dict[str, Any] = {
+            w: chained([options[w], self._receive]) for w in _WRAPPERS if options.get(w)
+        }
+        self._node = ToolNode(list(tools.values()), **options | self._wrappers)
+        self._options = options
         # A refused call gets a task too: it may have run before a pause, and its tool gone since.
         has_effects = len(turn.pending) > 1 and not all(call.is_search for call in turn.pending)
         self._has_a_task_per_call = has_effects and migrations.has_a_task_per_call(self._loaded)
@@ -81,6 +88,9 @@ class NodeRun:
         for outcome in outcomes:
             loaded = merge_loaded(loaded, outcome["loaded"])
         parts = [part for outcome in outcomes for part in outcome["parts"]]
+        if cut_results(list(results_in(parts))):
+            # `tools_for` cannot see the results if the graph keeps them under a key of its own.
+            loaded = merge_loaded(loaded, self._turn.tools.reader_update())
         results = [part for part in parts if not isinstance(part, Command)]
         if results and isinstance(results[-1], ToolMessage):
             results[-1] = carrying(results[-1], loaded, self._turn.history)
@@ -107,18 +117,35 @@ class NodeRun:
                 host = partial(node_host, self._turn, self._state, self._options, _caller)
                 node = ToolNode([program_tool(self._turn, call, host)], **self._options)
             output = await waiter.invoke(node, one_call(call.to_run(), self._state), config)
-            return self._outcome(verdict, output, span)
+            parts = parts_of(output, self._key)
+            if not (self._wrappers if waiter.is_async else "wrap_tool_call" in self._wrappers):
+                parts = self._received(verdict, parts)
+            return self._outcome(verdict, parts, span)
+
+    def _receive(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        """Stand next to the tool, so that the node's own wrapper sees the converted result."""
+        verdict = Verdict(Call.of(request.tool_call, dispatching=False), tool=request.tool)
+
+        async def awaited(output: Awaitable[Any]) -> Any:
+            return self._received(verdict, await output)
+
+        output = handler(request)
+        return awaited(output) if inspect.isawaitable(output) else self._received(verdict, output)
+
+    def _received(self, verdict: Verdict, output: Any) -> Any:
+        return with_result(output, verdict.call, partial(self._turn.received, verdict), self._key)
 
     def _refused(self, call: Call, reply: ToolMessage) -> _Outcome:
         return {"parts": [self._stored(call, as_interrupted(reply))], "loaded": None}
 
-    def _outcome(self, verdict: Verdict, output: Any, span: ToolExecution) -> _Outcome:
+    def _outcome(self, verdict: Verdict, parts: list[Any], span: ToolExecution) -> _Outcome:
         call, turn = verdict.call, self._turn
 
         def stored(result: ToolMessage) -> ToolMessage:
-            return self._stored(call, turn.finish(verdict, span.saw(result)))
+            finished = turn.finish(verdict, span.saw(result))
+            return self._stored(call, turn.shortened(verdict, finished))
 
-        parts = with_result(parts_of(output, self._key), call, stored, self._key)
+        parts = with_result(parts, call, stored, self._key)
         loaded = turn.loaded_update(call) if call.is_search else None
         edit = call.as_tool_call() if call.key in [each.key for each in turn.edits] else None
         return {"parts": parts, "loaded": loaded, "edit": edit}

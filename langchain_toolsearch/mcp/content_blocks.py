@@ -10,7 +10,7 @@ def content_and_artifact(result: Mapping[str, Any]) -> tuple[Any, Any]:
     data = result.get("structuredContent")
     artifact = None if data is None else {"structured_content": data}
     blocks = [_block(each) | audience_of(each) for each in result.get("content", ())]
-    return readable(blocks, artifact, None)
+    return readable(blocks, artifact)
 
 
 def _block(content: Mapping[str, Any]) -> Block:

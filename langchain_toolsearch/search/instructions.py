@@ -23,4 +23,20 @@ def with_instructions(result: ToolMessage, text: str) -> ToolMessage:
     blocks = (
         [{"type": "text", "text": content}] if isinstance(content, str) and content else content
     )
-    return result.model_copy(update={"content": [*blocks, {"type": "text", "text": f"\n{text}"}]})
+    return result.model_copy(update={"content": [*blocks, _block(text)]})
+
+
+def without_instructions(
+    result: ToolMessage, texts: Sequence[str]
+) -> tuple[ToolMessage, list[str]]:
+    """Undo `with_instructions`. Returns the result, and those of the texts that it still had."""
+    if isinstance(result.content, str):
+        return result, []
+    told = [text for text in texts if _block(text) in result.content]
+    blocks = list(map(_block, told))
+    content = [block for block in result.content if block not in blocks]
+    return result.model_copy(update={"content": content}), told
+
+
+def _block(text: str) -> dict[str, str]:
+    return {"type": "text", "text": f"\n{text}"}

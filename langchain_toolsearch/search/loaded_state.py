@@ -10,6 +10,8 @@ KEY = "loaded_tools"
 FORMAT = 1
 SENT_AS_IS = "sent_as_is"
 """The key that says that the graph uses `tools_for`, and so sends its history unchanged."""
+READER = "reader"
+"""The key for the name under which the thread has `read_result`, once a result has been cut."""
 
 
 class LoadedEntry(TypedDict):

@@ -26,8 +26,9 @@ from ..index.user_catalog import Need, View
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from ..tools.results import MAX_RESULT
-from ..tools.valid_names import RUN_CODE
+from ..tools.valid_names import READ_RESULT, RUN_CODE
 from ..waiting import in_thread
+from . import prompts
 from .built_ins import built_in
 from .option_names import refuse_unknown
 
@@ -94,6 +95,8 @@ class Options:
             if self.code
             else []
         )
+        reads = prompts.read_description(has_programs=bool(self.code))
+        self.reader = built_in(READ_RESULT, reads, prompts.READ_SCHEMA)
         self._warnings: set[str] = set()
         self._private: PrivateTools | None = None
         self.deferred: Collection[str] = ()

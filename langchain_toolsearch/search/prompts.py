@@ -8,7 +8,7 @@ from ..text import shortened
 from ..tools.binding import Binding
 from ..tools.results import HAD_BEGUN
 from ..tools.tokens import compact, definition
-from ..tools.valid_names import CALL_TOOL, SEARCH_TOOL
+from ..tools.valid_names import CALL_TOOL, RUN_CODE, SEARCH_TOOL
 
 _SUMMARY_LENGTH = 120
 _QUOTED_LENGTH = 80
@@ -27,6 +27,19 @@ CALL_SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},
     "required": ["name"],
+}
+READ_SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "From the last line of the cut result."},
+        "offset": {"type": ["integer", "null"], "description": "In characters. Default: 0."},
+        "pattern": {
+            "type": ["string", "null"],
+            "description": "Optional: plain text or a regular expression. Case is ignored.",
+        },
+    },
+    "required": ["id"],
+    "additionalProperties": False,
 }
 CALL_DESCRIPTION = f"Run a tool that {SEARCH_TOOL} returned, with arguments that fit its schema."
 
@@ -89,6 +102,13 @@ UNREADABLE = (
     "The arguments for {name} were not a whole, valid JSON object with finite numbers, so it did "
     "not run. Call it again, with shorter ones if they were cut off."
 )
+RESULT_EDITED = (
+    "That result was edited after it was cut, so its rest cannot be read. Call its tool again, and "
+    "ask for less."
+)
+LONG_PATTERN = "The pattern is over {most} characters. Send a shorter one."
+MATCHES_ANYWHERE = "it matches the empty text"
+LAST_MATCH = "[There are no more matches.]"
 READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 
 
@@ -189,3 +209,56 @@ def _summary(description: str) -> str:
 def interrupted(refusal: str) -> str:
     """Reword a refusal for a call that had already started when it paused to ask the user."""
     return f"{refusal.replace('did not run', 'could not go on')} {HAD_BEGUN}."
+
+
+def read_description(*, has_programs: bool) -> str:
+    in_program = f" In {RUN_CODE}, with only `id`, it returns the whole result as data."
+    return (
+        "Read more of a result that was cut: a page from `offset`, or the matches of `pattern` "
+        f"from there on, each with its offset and context.{in_program * has_programs}"
+    )
+
+
+def end_of_cut(limit: int, reader: str | None, id_: str, total: int, offset: int) -> str:
+    """Return the last line of a cut result. `reader` says what to call to read the rest."""
+    advice = f'Use {reader}(id="{id_}", offset={offset}), or add pattern="regex"'
+    advice = advice if reader else "Ask for less"
+    return f"\n[Cut at the limit of {limit:,} characters; the whole has {total:,}. {advice}.]"
+
+
+def end_of_page(reader: str, id_: str, total: int, end: int) -> str:
+    if end == total:
+        return "\n[End of the result.]"
+    return f'\n[The whole has {total:,} characters. Next: {reader}(id="{id_}", offset={end}).]'
+
+
+def no_such_result(ids: Sequence[str]) -> str:
+    others = f" The latest ids are: {', '.join(ids[-3:])}." if ids else ""
+    return (
+        "This conversation has no result with that id. If a summary has deleted the result, call "
+        f"its tool again.{others}"
+    )
+
+
+def past_the_end(total: int) -> str:
+    return f"The offset is past the end: the result has {total} characters."
+
+
+def excerpt(match: int, start: int, text: str) -> str:
+    return f"[Match at {match}, shown from {start}]\n{text}\n"
+
+
+def more_matches(offset: int) -> str:
+    return f"[For more matches, repeat this call with offset={offset}.]"
+
+
+def no_match(offset: int) -> str:
+    where = f" from offset {offset} on" if offset else ""
+    return f"Nothing matches{where}. Try a shorter pattern, or leave it out to read a page."
+
+
+def bad_pattern(problem: str) -> str:
+    return (
+        "The result does not have that text, and it cannot be used as an RE2 regular expression "
+        f"({shortened(problem, 70)}). Correct it, or use a plain word."
+    )

@@ -17,12 +17,12 @@ from ..index.catalog import Allow
 from ..index.documents import Document
 from ..index.user_catalog import Need
 from ..tools.binding import Binding
-from ..tools.valid_names import CALL_TOOL, RUN_CODE, name_for_model
+from ..tools.valid_names import CALL_TOOL, READ_RESULT, RUN_CODE, name_for_model
 from ..waiting import settled
 from . import prompts
 from .built_ins import is_built_in
 from .calls import Call
-from .loaded_state import FORMAT, LoadedEntry, last_turn, merge_loaded, within
+from .loaded_state import FORMAT, READER, LoadedEntry, last_turn, merge_loaded, within
 from .needs import need_to_bind
 from .offer import Offer, search_tool_for
 from .options import MAX_BOUND, Options, Policy
@@ -85,6 +85,8 @@ class ThreadTools:
         self._always_sources: dict[str, BaseTool] = {}
         self.always: dict[str, Binding] = {}
         self._bind_always(self._shared)
+        if READER in loaded:
+            self._bind_reader()
         self.always = {name: self._noted(binding) for name, binding in self.always.items()}
         free = max(MAX_BOUND - 1 - len(self.always) - len(others), 0)
         is_capped = search.loading != "dispatch"
@@ -96,10 +98,12 @@ class ThreadTools:
         """Return what the next request offers. `also` are tools of the agent's own."""
         search, catalog = self.search, self.view.catalog
         wording = search.core.strategy.hint, catalog.language.name, search.description
+        # The reader comes late, as a found tool does, and so must leave a request's start alone.
+        late = [each for each in self.always.values() if each.source is search.reader.source]
         return Offer(
             search_tool_for(*self.topics(), *wording),
-            [*also, *map(shown, self.always.values())],
-            list(map(shown, self.loaded.values())),
+            [*also, *(shown(each) for each in self.always.values() if each not in late)],
+            list(map(shown, [*self.loaded.values(), *late])),
             lambda name: any(self.allows(each.tool) for each in catalog.spelled(name)[:1]),
         )
 
@@ -108,6 +112,33 @@ class ThreadTools:
         tools = copy.copy(self)
         tools._read(merge_loaded(self.state, update))
         return tools
+
+    def reader_name(self) -> str | None:
+        """Return the name that `read_result` has or would get, or None if it would be one too many.
+
+        It takes no name that another tool may need, since guards know that tool by its name.
+        """
+        search, reader, kept = self.search, self.search.reader, self.state.get(READER)
+        standing = {
+            name for name, tool in self._always_sources.items() if tool is not reader.source
+        }
+        bound = 1 + len(standing & self.always.keys()) + len(self.others)
+        if bound == MAX_BOUND and search.loading != "dispatch":
+            return None
+
+        def taken(name: str) -> bool:
+            is_findable = name in self._documents or name in search.deferred
+            return (
+                any(name in names for names in (standing, self.others, self._entries))
+                or self.state.get("always", {}).get(name, reader.origin) != reader.origin
+                or (is_findable and name != kept)
+            )
+
+        return name_for_model(kept or READ_RESULT, taken, self._documents.__contains__)
+
+    def reader_update(self) -> dict[str, Any]:
+        """Return the state update that gives the thread `read_result` from now on."""
+        return self.update([]) | {READER: self.reader_name()}
 
     def topics(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the largest servers, and the topics of local tools, that this user may see."""
@@ -293,6 +324,13 @@ class ThreadTools:
             # No search finds a tool outside the index, so the next request offers it as it is.
             if self._is_current(binding, meant) or (own and name in self._changed):
                 self.always[name] = binding
+
+    def _bind_reader(self) -> None:
+        if name := self.reader_name():
+            reader = self.search.reader
+            self._always_sources[name] = reader.source
+            self.always[name] = reader if name == reader.name else Binding(name, reader.source)
+            self._refusals.pop(name, None)
 
     def _always_tools(self, shared: Sequence[str]) -> Iterable[tuple[BaseTool, Binding | None]]:
         """Yield each `always` tool, with its binding if the tool is not from the index."""

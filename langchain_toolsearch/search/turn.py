@@ -1,13 +1,14 @@
 """One turn of tool calls: which tool each call means, whether it may run, and its result.
 
-Every call goes through `Turn.admit` before it runs and through `Turn.finish` afterwards. The tool
-node and the middleware only carry out the verdicts.
+Every call goes through `Turn.admit` before it runs. Its result goes through `Turn.received` next to
+the tool, then `Turn.finish`, and `Turn.shortened` once all middleware has seen it. The tool node
+and the middleware only carry out the verdicts.
 """
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any, NotRequired, TypedDict
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
@@ -15,14 +16,18 @@ from langchain_core.tools import BaseTool
 
 from ..telemetry.calls import ToolExecution
 from ..tools.origins import Origin, origin
-from ..tools.results import readable
-from ..tools.valid_names import CALL_TOOL, RESERVED, SEARCH_TOOL, make_valid
+from ..tools.results import MAX_RESULT, readable
+from ..tools.valid_names import CALL_TOOL, READ_RESULT, RESERVED, SEARCH_TOOL, make_valid
 from . import prompts
+from .built_ins import is_built_in
 from .calls import UNREADABLE, Call, is_batch, latest_results
-from .instructions import untold, with_instructions
+from .cut_results import cut, data_in, has_in_order, is_over, texts_in
+from .instructions import untold, with_instructions, without_instructions
 from .learning import learn_from
+from .loaded_state import SENT_AS_IS
 from .options import Options
 from .own_tools import Covered
+from .result_reader import reader_tool
 from .search_tool import SearchTurn
 from .thread import ThreadTools
 
@@ -71,6 +76,11 @@ class Verdict:
     cause: str = "rejected"
     """The kind of refusal that `reply` is, as the telemetry's `error.type`."""
 
+    @property
+    def is_converted(self) -> bool:
+        """True if we convert and cut the result. A local tool's is left as its author made it."""
+        return self.call.is_program or bool(self.tool and origin(self.tool).server)
+
 
 class Turn:
     """The calls of one AI message.
@@ -106,6 +116,8 @@ class Turn:
         self.edits: list[Call] = []
         self.replies: dict[str, ToolMessage] = {}
         """A reviewer's replies to the calls that are not to run, by the call's key."""
+        self._received: list[tuple[Any, list[str]]] = []
+        """The structured content and the texts of long results, as their tools gave them."""
 
     @property
     def pending(self) -> list[Call]:
@@ -177,6 +189,9 @@ class Turn:
             cause = "not_approved" if objection == prompts.NOT_APPROVED else "not_loaded"
             return Verdict(call, call.answer(prompts.say(objection, call.name)), cause=cause)
         tool = call.binding.tool if call.binding else self.own.get(call.name)
+        if call.binding and is_built_in(call.binding.source, READ_RESULT):
+            limit = self.tools.search.max_result or MAX_RESULT
+            tool = reader_tool(call.name, self.history, limit, in_program=is_batch(self.message))
         return Verdict(call, None, tool, self._instructions(call))
 
     def objection(self, call: Call) -> str | None:
@@ -192,22 +207,48 @@ class Turn:
             return None
         return prompts.NOT_APPROVED if self.needs_approval(call) else None
 
+    def received(self, verdict: Verdict, result: ToolMessage) -> ToolMessage:
+        """Convert a result as it leaves its tool, so that middleware sees what the model will."""
+        if verdict.is_converted:
+            result = _converted(result, adds_data=True)
+            if self._must_cut(result):
+                self._received.append((data_in(result), texts_in(result.content)))
+        return result
+
     def finish(self, verdict: Verdict, result: ToolMessage) -> ToolMessage:
-        """Learn from the result of a call that ran, and return it as the history is to hold it."""
+        """Learn from the result of a call that ran, and add what the model must also read."""
         call, search = verdict.call, self.tools.search
         if search.learn and call.binding and result.status != "error":
             learn_from(self.tools, call.binding, self.history)
-        # A local tool's result is left as its author made it.
-        if call.is_program or (verdict.tool and origin(verdict.tool).server):
-            limit = None if is_batch(self.message) else search.max_result
-            content, artifact = readable(result.content, result.artifact, limit)
-            result = result.model_copy(update={"content": content, "artifact": artifact})
+        if verdict.is_converted:
+            result = _converted(result, adds_data=False)
         for text in verdict.instructions:
             result = with_instructions(result, text)
         # Only beside other calls can a call finish in a step that a state update then restarts.
         may_restart = len(self.calls) > 1 and not is_batch(self.message)
         id_ = self.result_ids.get(call.key) if may_restart else None
         return result.model_copy(update={"id": id_}) if id_ else result
+
+    def shortened(
+        self, verdict: Verdict, result: ToolMessage, *, is_readable: bool = True
+    ) -> ToolMessage:
+        """Cut a result that is over `max_result`. If `is_readable`, the model can read the rest."""
+        tools, limit = self.tools, self.tools.search.max_result
+        if not (limit and verdict.is_converted):
+            return result
+        bare, told = without_instructions(result, verdict.instructions)
+        if not self._must_cut(bare):
+            return result
+        reader = tools.reader_name() if is_readable else None
+        if reader and tools.search.loading == "dispatch" and SENT_AS_IS in tools.state:
+            # In such a graph, this line is all that the model is told about the reader.
+            reader = f"{CALL_TOOL} for {reader}"
+        id_ = "r" + verdict.call.digest(self.message.id, verdict.call.key, len(self.history))[:8]
+        data, texts = data_in(bare), texts_in(bare.content)
+        is_intact = any(data == d and has_in_order(texts, given) for d, given in self._received)
+        last_line = partial(prompts.end_of_cut, limit, reader, id_)
+        result = cut(bare, limit, last_line, id_ if reader else None, is_intact=is_intact)
+        return reduce(with_instructions, told, result)
 
     def traced(self, verdict: Verdict) -> ToolExecution:
         """Return the span in which to carry out a verdict. Show it the result with `saw`."""
@@ -263,6 +304,10 @@ class Turn:
             for call in self.calls
         )
 
+    def _must_cut(self, result: ToolMessage) -> bool:
+        """A program gets each result whole."""
+        return not is_batch(self.message) and is_over(result, self.tools.search.max_result)
+
     def _attach(self, call: Call) -> Call:
         attached = self.tools.attach(call, searching=any(each.is_search for each in self.calls))
         if attached.refusal and not call.refusal and (right := self._right_name(call.name)):
@@ -315,3 +360,11 @@ class Turn:
     def _searches(self) -> SearchTurn:
         own = {n: self.own[n].description if n in self.own else "" for n in self._visible_own()}
         return SearchTurn(self.tools, self.calls, self.history, own)
+
+
+def _converted(result: ToolMessage, *, adds_data: bool) -> ToolMessage:
+    content, artifact = readable(result.content, result.artifact, adds_data=adds_data)
+    is_same = content is result.content
+    return (
+        result if is_same else result.model_copy(update={"content": content, "artifact": artifact})
+    )

@@ -32,24 +32,24 @@ _WORD = re.compile(r"\w+")
 
 
 def readable(
-    content: str | list[Any], artifact: Any, limit: int | None
+    content: str | list[Any], artifact: Any, _: None = None, *, adds_data: bool = True
 ) -> tuple[str | list[Any], Any]:
     """Return the content and the artifact to store for a server's result.
 
-    The content holds text of up to `limit` characters, images and PDFs. Any other block becomes a
-    line that says what it was. A result may pass through here more than once.
+    The content holds text, images and PDFs. Any other block becomes a line that says what it was.
+    A result may pass through here more than once. Turn `adds_data` off once middleware has seen it,
+    or the structured content would put back what a redaction took out of the text.
     """
     given = [content] if isinstance(content, str) else content
     blocks = [_text(each) if isinstance(each, str) else each for each in given]
     shown = [block for block in blocks if _is_for_the_model(block)]
     sendable = [new for old in shown for new in _sendable(old) if new.get("text", "?").strip()]
     # An artifact that has the original content shows that the data was dealt with before.
-    if isinstance(artifact, Mapping) and "content" not in artifact:
+    if adds_data and isinstance(artifact, Mapping) and "content" not in artifact:
         sendable += _missing_data(artifact.get("structured_content"), sendable, blocks)
     if not sendable:
         what = "nothing" if len(shown) == len(blocks) else "content that is only for the user"
         sendable = [_text(f"[The tool returned {what}.]")]
-    sendable = sendable if limit is None else _cut(sendable, limit)
     if sendable == blocks and all(block.get("type") == "text" for block in blocks):
         return content, artifact
     return sendable, with_original(artifact, content)
@@ -170,21 +170,6 @@ def _words(value: Any) -> Iterator[str]:
         elif value is not None:
             is_whole = isinstance(value, float) and value.is_integer()
             yield from _WORD.findall(str(int(value) if is_whole else value).lower())
-
-
-def _cut(blocks: list[Block], limit: int) -> list[Block]:
-    total = sum(len(block.get("text", "")) for block in blocks)
-    if total <= limit:
-        return blocks
-    note = f"\n[Cut at the limit of {limit:,} characters; the whole has {total:,}. Ask for less.]"
-    kept, room = [], max(limit - len(note), 0)
-    for block in blocks:
-        if "text" not in block:
-            kept.append(block)
-        elif text := block["text"][:room]:
-            kept.append(block | {"text": text})
-            room -= len(text)
-    return [*kept, _text(note)]
 
 
 def _encodable(text: str) -> str:

@@ -8,6 +8,7 @@ from ..digests import digest
 SEARCH_TOOL = "search_tools"
 CALL_TOOL = "call_tool"
 RUN_CODE = "run_code"
+READ_RESULT = "read_result"
 RESERVED = frozenset({SEARCH_TOOL, CALL_TOOL})
 MAX_LENGTH = 64
 

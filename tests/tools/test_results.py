@@ -11,7 +11,7 @@ from ..media import image_block, text
 
 
 def read(texts, data):
-    content, _ = readable([text(each) for each in texts], {"structured_content": data}, None)
+    content, _ = readable([text(each) for each in texts], {"structured_content": data})
     return [block["text"] for block in content]
 
 
@@ -44,7 +44,7 @@ def test_data_that_the_text_lacks_is_added(texts, data):
 
 def test_an_image_that_the_data_repeats_is_not_sent_as_text():
     block = image_block()
-    content, _ = readable([block], {"structured_content": {"png": block["base64"], "n": 1}}, None)
+    content, _ = readable([block], {"structured_content": {"png": block["base64"], "n": 1}})
     assert content == [block, text('{"png": "[base64 data]", "n": 1}')]
 
 
@@ -54,13 +54,13 @@ def test_an_image_that_the_data_repeats_is_not_sent_as_text():
 )
 def test_the_model_reads_all_content_but_that_which_is_only_for_the_user(audience, is_read):
     block = text("A note.") | audience_of({"annotations": {"audience": audience}})
-    content, _ = readable([block], None, None)
+    content, _ = readable([block], None)
     left_out = text("[The tool returned content that is only for the user.]")
     assert content == [text("A note.") if is_read else left_out]
 
 
 def test_a_large_image_is_scaled_and_the_model_is_told_both_sizes():
-    [scaled, note], artifact = readable([large := image_block((4_000, 10))], None, None)
+    [scaled, note], artifact = readable([large := image_block((4_000, 10))], None)
     assert image_facts(scaled["base64"]).size == (2_000, 5)
     assert "from 4000x10 to 2000x5" in note["text"]
     assert artifact["content"] == [large]
@@ -81,5 +81,5 @@ DATA = st.none() | st.dictionaries(st.sampled_from("ab"), st.integers(0, 2))
 @settings(max_examples=100)
 @given(st.lists(BLOCKS, max_size=3), DATA)
 def test_a_second_pass_changes_nothing(blocks, data):
-    once = readable(blocks, {"structured_content": data}, None)
-    assert readable(*once, None) == once
+    once = readable(blocks, {"structured_content": data})
+    assert readable(*once) == once

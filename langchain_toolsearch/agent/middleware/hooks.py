@@ -27,7 +27,7 @@ from ...waiting import Waiter
 from ..approval import areview, review
 from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
-from ..internals import guards, siblings
+from ..internals import guards, outer_hooks, siblings
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
 from ..programs.host import Host
@@ -36,6 +36,7 @@ from ..tool_search import Searchable, as_search, refuse_options
 from .deferred import DeferredTools, new_search_tool
 from .model_step import ModelStep
 from .program_host import host_of
+from .result_hooks import Innermost, Outermost, is_enclosed, note_step
 from .subclasses import as_written, with_hook
 from .tool_step import TURN, Result, ToolStep, new_turn
 
@@ -89,6 +90,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
             self._may_be_bypassed |= _may_answer_without(self, arguments["middleware"])
             self._has_met_agent = True
             searcher = self._deferred.register(arguments["tools"] or (), arguments["middleware"])
+            outer_hooks.enclose(arguments["middleware"], searcher, self._outermost(), Innermost())
             return [searcher, *self._own[1:]]
         return self._own
 
@@ -131,7 +133,10 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
     ) -> Result:
-        step = self._tool_step(request.state, request)
+        if not is_enclosed(request):
+            again = partial(ToolIndexMiddleware.wrap_tool_call, self, handler=handler)
+            return self._outermost(is_sure=False).wrap_tool_call(request, again)
+        note_step(step := self._tool_step(request.state, request))
         if earlier := step.repeated(finished_calls(step.turn)):
             return earlier
         review(step.turn, step.overdue)
@@ -145,7 +150,11 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
+        if not is_enclosed(request):
+            again = partial(ToolIndexMiddleware.awrap_tool_call, self, handler=handler)
+            return await self._outermost(is_sure=False).awrap_tool_call(request, again)
         step = await self.search.off_the_loop(lambda: self._tool_step(request.state, request))
+        note_step(step)
         if earlier := step.repeated(await afinished_calls(step.turn)):
             return earlier
         await areview(step.turn, step.overdue)
@@ -177,6 +186,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def _tool_step(self, state: Any, request: ToolCallRequest | None = None) -> ToolStep:
         search = self._deferred.for_turn(state, request.runtime.tools if request else None)
         return ToolStep(search, self._guard.reviewed, state, request)
+
+    def _outermost(self, *, is_sure: bool = True) -> Outermost:
+        return Outermost(self.search, lambda call: self._tool_step(call.state, call), is_sure)
 
     def _program_host(self, request: ToolCallRequest, waiter: Waiter) -> Host:
         return host_of(self._deferred.middleware_of(request.runtime.tools), request, waiter)

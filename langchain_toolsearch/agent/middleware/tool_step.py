@@ -15,7 +15,7 @@ from ...search.history import stored_call, unwrapped
 from ...search.loaded_state import KEY
 from ...search.options import Options
 from ...search.thread import ThreadTools
-from ...search.turn import Turn, TurnRecord, empty_record
+from ...search.turn import Turn, TurnRecord, Verdict, empty_record
 from ...telemetry.calls import ToolExecution
 from ...waiting import Waiter
 from .. import migrations
@@ -90,12 +90,19 @@ class ToolStep:
             call = self._read(self._tool_call)
             key = next((each.key for each in self.turn.calls if each.id == call.id), "")
             self._request, self._call = request, replace(call, key=key)
+        self._verdict: Verdict | None = None
         self.overdue: list[Call] = []
         """The call, if it passed the place of the approval step before the agent had that step."""
         if isinstance(self.turn, migrations.AdoptedTurn):
             self.turn.guarded = guarded
             if request and self.turn.has_missed_approval(self._call):
                 self.overdue.append(self._call)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict on the call. `route` gives it, unless the call was answered without that."""
+        self._verdict = self._verdict or self.turn.admit(self._call, may_pass_on=True)
+        return self._verdict
 
     def after_review(self) -> dict[str, Any] | None:
         """Return the state update that holds a reviewer's decisions."""
@@ -128,7 +135,7 @@ class ToolStep:
         call, tool_call = self._call, self._tool_call
         if self.turn.edits:
             call, tool_call = self.turn.edits[0], self.turn.edits[0].as_tool_call()
-        self.verdict = verdict = self.turn.admit(call, may_pass_on=True)
+        self._verdict = verdict = self.turn.admit(call, may_pass_on=True)
         if verdict.reply:
             return as_interrupted(verdict.reply)
         to_run: ToolCall = {**tool_call, "args": verdict.call.to_run()["args"]}
@@ -150,6 +157,22 @@ class ToolStep:
             if isinstance(routed, ToolMessage):
                 return span.saw(routed)
             return self._finish(self._seen(await handler(routed), span))
+
+    def received(self, output: Result) -> Result:
+        """Convert the call's result, as it comes from the tool."""
+        change = partial(self.turn.received, self.verdict)
+        converted: Result = with_result(output, self._call, change)
+        return converted
+
+    def shortened(self, output: Result, *, is_readable: bool) -> Result:
+        """Cut the call's result, as it comes from the outermost middleware."""
+        # Other middleware may have answered for a tool that we would not have let run.
+        binding = self.turn.tools.bindings.get(self._call.name)
+        tool = binding.source if binding else self.turn.own.get(self._call.name)
+        verdict = replace(self.verdict, tool=self.verdict.tool or tool)
+        change = partial(self.turn.shortened, verdict, is_readable=is_readable)
+        cut: Result = with_result(output, self._call, change)
+        return cut
 
     def _seen(self, output: Result, span: ToolExecution) -> Result:
         if self._found_no_tool(output):
