@@ -1,7 +1,7 @@
 """`ProgramLimits`: how much one program may use."""
 
 from dataclasses import dataclass, fields
-from importlib.util import find_spec
+from importlib import import_module
 
 MAX_CODE = 100_000
 """The most characters of a program."""
@@ -51,8 +51,11 @@ def limits_for(code: object) -> ProgramLimits | None:
         return None
     if code is not True and not isinstance(code, ProgramLimits):
         raise TypeError(f"code must be True, False or a ProgramLimits, and not {code!r}.")
-    if find_spec("pydantic_monty") is None:
+    try:
+        # An import in mid-run would block an event loop.
+        import_module("pydantic_monty")
+    except ImportError as error:
         raise ImportError(
             'code=True needs the sandbox. Install it with: pip install "langchain-toolsearch[code]"'
-        )
+        ) from error
     return code if isinstance(code, ProgramLimits) else ProgramLimits()

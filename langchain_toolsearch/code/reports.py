@@ -1,6 +1,6 @@
 """What the model reads about programs: how to write one, and how one went."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..text import shortened
@@ -25,7 +25,12 @@ STOPPED = "The agent's middleware stopped it."
 REMOVED = "The agent's middleware removed this call, so it did not run."
 HANDS_OVER = "It ran, but a program cannot hand over to another agent. Call this tool directly."
 
-_MOST_TYPE_ERRORS = 10
+_MOST_MISTAKES = 10
+# Monty's words for the usual mistakes that only a run shows, and what mends each.
+_ADVICE = {
+    "the JSON object must be str": "A tool's result is already parsed.",
+    "is not JSON serializable": "A tool's arguments must be JSON values, so use str() or list().",
+}
 
 
 class CallRecord(NamedTuple):
@@ -64,9 +69,7 @@ def too_much_stored(limits: ProgramLimits) -> str:
     )
 
 
-def report(
-    code: str, ending: Ending, printed: str, calls: Sequence[CallRecord], functions: Collection[str]
-) -> str:
+def report(code: str, ending: Ending, printed: str, calls: Sequence[CallRecord]) -> str:
     """Return the result of `run_code`. What must survive a cut comes first."""
     lines = code.split("\n")
 
@@ -75,11 +78,12 @@ def report(
         where = f"Line {line}, `{source}`: " if source else ""
         return where + shortened(message, 2_000)
 
-    if ending.type_errors:
-        errors = [at(*each) for each in ending.type_errors[:_MOST_TYPE_ERRORS]]
-        return "\n".join(["The program has errors, so nothing ran.", *errors, _known(functions)])
+    if ending.mistakes:
+        errors = [at(*each) for each in ending.mistakes[:_MOST_MISTAKES]]
+        return "\n".join(["The program has errors, so nothing ran.", *errors])
     if ending.error:
         parts = [f"The program failed. {at(ending.line, ending.error)}"]
+        parts += [advice for words, advice in _ADVICE.items() if words in ending.error]
         parts += ["These calls had been made. Do not repeat those that ran:"] if calls else []
         parts += map(_call, calls) if calls else ["No call had run."]
         return "\n".join([*parts, "It printed:", printed] if printed else parts)
@@ -88,11 +92,6 @@ def report(
     edits = [_call(call) for call in calls if call.note == EDITED]
     parts = [*edits, *notes.values(), *filter(None, [printed, ending.value])]
     return "\n".join(parts) or "The program ended, and had no output. Print what you need to read."
-
-
-def _known(functions: Collection[str]) -> str:
-    listed = f"Its tools are: {', '.join(functions)}." if functions else "It has no tools yet."
-    return f"{listed} Load others with {SEARCH_TOOL}, or call them directly."
 
 
 def _call(call: CallRecord) -> str:

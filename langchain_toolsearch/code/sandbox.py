@@ -7,29 +7,38 @@ program is therefore stored as its calls' results, and resumes by being replayed
 import json
 import os
 import signal
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from typing import Any, NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, cached_property
+from typing import Any
 
 import pydantic_monty as monty
 
+from .check import Mistake, missing_features, type_errors
 from .clock import Clock
 from .limits import ProgramLimits
 from .output import Printed, shown
 from .steps import Ending, Request, Result
-from .type_errors import certain_errors
 
-# Monty starts a host function as soon as it is called. These wrappers are coroutines, so that a
-# call runs only when it is awaited, as in Python.
+# Monty starts a host function as soon as it is called. Behind a coroutine, a call runs only when it
+# is awaited, as in Python. `next` is mended, since Monty makes a list of a generator expression.
 _PRELUDE = """\
 import json as __json__
-async def __tool__(name, unnamed, arguments):
+__idle__, __next__ = {}, next
+def next(items, *default):
+    return __next__(iter(items), *default)
+def __prepare__(name, unnamed, named):
     if unnamed:
         raise TypeError(name + "() takes only keyword arguments")
-    return __json__.loads(await __host__(name, __json__.dumps(arguments)))
+    arguments = __json__.dumps(named)
+    __idle__[name] = __idle__.get(name, 0) + 1
+    return __run__(name, arguments)
+async def __run__(name, arguments):
+    __idle__[name] -= 1
+    return __json__.loads(await __host__(name, arguments))
 """
-_FUNCTION = "async def {0}(*unnamed, **named): return await __tool__('{0}', unnamed, named)\n"
+_FUNCTION = "def {0}(*unnamed, **named): return __prepare__('{0}', unnamed, named)\n"
 _PROGRAM_FILE = "<python-input-1>"
 _MOST_HOST_CALLS = 100_000
 # Monty's time limit does not cover its type checker.
@@ -39,24 +48,15 @@ Step = list[Request] | Ending
 """The calls for which the program now waits, or else how it ended."""
 
 
-class Source(NamedTuple):
-    """All that decides what a program does, besides the results of its calls."""
-
-    code: str
-    functions: Collection[str]
-    seed: int
-    clock: Clock
-
-
 class Sandbox:
     """One program's subprocess. Its steps run in a thread, so that a wait can be cancelled."""
 
-    def __init__(self, source: Source, limits: ProgramLimits) -> None:
-        self._source, self._limits, self._clock = source, limits, source.clock
+    def __init__(self, code: str, limits: ProgramLimits) -> None:
+        self._code, self._limits = code, limits
         self.printed = Printed()
         self._thread = ThreadPoolExecutor(1, "program")
         self._resources = ExitStack()
-        self._step: Future[Step] | None = None
+        self._step: Future[Any] | None = None
         self._pid: int | None = None
         self._is_closed = False
         self._snapshot: Any = None
@@ -64,9 +64,15 @@ class Sandbox:
         self._requests: list[Request] = []
         self._sleeping: dict[int, float] = {}
 
-    def start(self, stubs: str | None) -> Future[Step]:
-        """Run the program until it waits. If there are `stubs`, it is type-checked first."""
-        return self._run(lambda: self._start(stubs))
+    def check(self, stubs: str, functions: Collection[str]) -> Future[list[Mistake]]:
+        """Find the program's certain mistakes. None of it runs."""
+        self._step = self._thread.submit(self._check, stubs, functions)
+        return self._step
+
+    def start(self, functions: Collection[str], seed: int, clock: Clock) -> Future[Step]:
+        """Run the program until it waits."""
+        self._functions, self._clock = functions, clock
+        return self._run(lambda: self._start(seed))
 
     def resume(self, results: Mapping[int, Result]) -> Future[Step]:
         """Give the program the results of its calls, by id, and run it until it waits again."""
@@ -90,39 +96,59 @@ class Sandbox:
         self._step = self._thread.submit(self._until_it_waits, begin)
         return self._step
 
-    def _start(self, stubs: str | None) -> Any:
-        source, limits = self._source, self._limits
-        pool = monty.Monty(min_processes=0, request_timeout=limits.max_seconds + _SECONDS_TO_CHECK)
-        checkout = self._resources.enter_context(pool).checkout(
-            limits={
-                "max_feed_duration_secs": limits.max_seconds,
-                "max_memory": limits.max_memory,
-                "max_suspensions": _MOST_HOST_CALLS + 2 * limits.max_calls,
-            },
-            type_check=stubs is not None,
-            type_check_stubs=stubs,
-            type_check_format="concise",
-            os_policy={
-                "datetime": "call_host",
-                "sleep": "call_host",
-                "random_start": {"seed": source.seed},
-            },
-        )
-        session = self._resources.enter_context(checkout)
-        self._pid = session.worker_pid
-        if self._is_closed:
-            raise _Stopped(Ending(error="The run was cancelled."))
-        prelude = _PRELUDE + "".join(map(_FUNCTION.format, source.functions))
-        session.feed_run(prelude, skip_type_check=True)
-        try:
-            snapshot: Any = session.feed_start(source.code, print_callback=self.printed)
-            while getattr(snapshot, "function_name", None) == "import_stubs":
-                snapshot = snapshot.resume_auto()
-            return snapshot
-        except monty.MontyTypingError as error:
-            if errors := certain_errors(error.display()):
-                raise _Stopped(Ending(type_errors=errors)) from error
-        return session.feed_start(source.code, print_callback=self.printed, skip_type_check=True)
+    @cached_property
+    def _pool(self) -> monty.Monty:
+        timeout = self._limits.max_seconds + _SECONDS_TO_CHECK
+        return self._resources.enter_context(monty.Monty(min_processes=0, request_timeout=timeout))
+
+    @contextmanager
+    def _session(self, **options: Any) -> Iterator[monty.MontySession]:
+        limits: monty.ResourceLimits = {
+            "max_feed_duration_secs": self._limits.max_seconds,
+            "max_memory": self._limits.max_memory,
+            "max_suspensions": _MOST_HOST_CALLS + 2 * self._limits.max_calls,
+        }
+        with self._pool.checkout(limits=limits, **options) as session:
+            self._pid = session.worker_pid
+            if self._is_closed:
+                raise _Stopped(Ending(error="The run was cancelled."))
+            yield session
+
+    def _check(self, stubs: str, functions: Collection[str]) -> list[Mistake]:
+        options = {"type_check_stubs": stubs, "type_check_format": "concise"}
+        with self._session(type_check=True, **options) as session:
+
+            @cache
+            def works(statement: str) -> bool:
+                try:
+                    session.feed_run(statement, skip_type_check=True)
+                except monty.MontyError as error:
+                    return not isinstance(error.exception(), NameError | ImportError | SyntaxError)
+                return True
+
+            mistakes = missing_features(self._code, works)
+            try:
+                # Monty checks a program only on the way to running it, so a first line raises.
+                session.feed_run(f"int('')\n{self._code}")
+            except monty.MontyTypingError as error:
+                found = type_errors(error.display(), functions, works)
+                mistakes += [(max(line - 1, 0), message) for line, message in found]
+            except monty.MontyError:
+                # That was our line, or else a mistake at which the run will stop as well.
+                pass
+            return sorted(mistakes)
+
+    def _start(self, seed: int) -> Any:
+        policy = {"datetime": "call_host", "sleep": "call_host", "random_start": {"seed": seed}}
+        self._running = self._resources.enter_context(self._session(os_policy=policy))
+        self._running.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, self._functions)))
+        return self._running.feed_start(self._code, print_callback=self.printed)
+
+    def _ending(self, value: Any) -> Ending:
+        if forgotten := self._running.feed_run("[n for n in __idle__ if __idle__[n]]"):
+            names = ", ".join(map(str, forgotten))
+            return Ending(error=f"Calls of {names} had no `await`, so those did not run.")
+        return Ending(value=shown(value))
 
     def _until_it_waits(self, begin: Callable[[], Any]) -> Step:
         try:
@@ -137,7 +163,7 @@ class Sandbox:
                     continue
                 requests, self._requests, self._snapshot = self._requests, [], snapshot
                 return requests
-            return Ending(value=shown(snapshot.output))
+            return self._ending(snapshot.output)
         except _Stopped as stop:
             return stop.ending
         except TimeoutError as error:
@@ -168,7 +194,7 @@ class Sandbox:
         try:
             name, text = snapshot.args
             arguments = dict(json.loads(text))
-            if not isinstance(name, str) or name not in self._source.functions:
+            if not isinstance(name, str) or name not in self._functions:
                 raise TypeError("There is no such function.")
         except (TypeError, ValueError, RecursionError) as error:
             return snapshot.resume({"exception": TypeError(str(error))})
@@ -189,7 +215,7 @@ class Sandbox:
         """An error inside `gather` has no frame of the program, so its line is the `await`'s."""
         if lines := [frame.line for frame in frames if frame.filename == _PROGRAM_FILE]:
             return lines[-1]
-        before = self._source.code.encode(errors="replace")[: self._waiting_at]
+        before = self._code.encode(errors="replace")[: self._waiting_at]
         return before.count(b"\n") + 1 if frames else 0
 
 

@@ -29,8 +29,8 @@ class Ending(NamedTuple):
     error: str = ""
     line: int = 0
     """The line of the error, or 0 if that is not known."""
-    type_errors: Sequence[tuple[int, str]] = ()
-    """The line and the message of each error that kept the program from starting."""
+    mistakes: Sequence[tuple[int, str]] = ()
+    """The line and the message of each mistake that kept the program from starting."""
 
     @classmethod
     def over_the_call_limit(cls, limits: ProgramLimits) -> "Ending":

@@ -1,11 +1,13 @@
 """Reads from a program's text how it uses its functions and their results. Nothing is run."""
 
 import ast
+import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from textwrap import dedent
 
 NOT_AWAITED = object()
 """Stands for an argument that is another call, with no `await` before it."""
@@ -17,6 +19,22 @@ _MAKERS = frozenset({"dict", "list", "sorted", "defaultdict", "Counter"})
 
 # Python's parser would print a warning for each `"\d"` that a model writes.
 warnings.filterwarnings("ignore", module=_FILE_NAME)
+
+
+def parsed(code: str) -> list[ast.AST]:
+    """Return all nodes of a program. Raises `SyntaxError` if this Python cannot parse it."""
+    try:
+        return list(ast.walk(ast.parse(code, _FILE_NAME)))
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from None
+
+
+def unwrapped_code(code: str) -> str:
+    """Return a program without the Markdown fence or the indentation that a model gave it."""
+    fenced = re.fullmatch(r"```\w*\r?\n(.*)```", code.strip(), re.DOTALL)
+    code = fenced[1] if fenced else code
+    # `dedent` also changes the blank lines inside a string, so it is used only where it must be.
+    return dedent(code) if re.match(r"[\r\n]*[ \t]", code) else code
 
 
 @dataclass
@@ -36,10 +54,7 @@ class Usage:
     """
 
     def __init__(self, code: str, names: Collection[str]) -> None:
-        try:
-            self._nodes = list(ast.walk(ast.parse(code, _FILE_NAME)))
-        except (ValueError, RecursionError, MemoryError) as error:
-            raise SyntaxError(str(error)) from None
+        self._nodes = parsed(code)
         self._names = names
         self._constants = self._assigned_once()
         self.calls = self._calls()

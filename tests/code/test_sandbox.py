@@ -7,7 +7,7 @@ import pytest
 from langchain_toolsearch import ProgramLimits
 from langchain_toolsearch.code.clock import Clock
 from langchain_toolsearch.code.limits import MAX_OUTPUT
-from langchain_toolsearch.code.sandbox import Sandbox, Source
+from langchain_toolsearch.code.sandbox import Sandbox
 from langchain_toolsearch.code.steps import Ending, Result
 
 from ..programs import sandboxes
@@ -22,9 +22,11 @@ class EchoRun:
 
     def __init__(self, code, stubs=STUBS, seed=1, **limits):
         self.clock, self.batches = Clock(NEW_YEAR), []
-        sandbox = Sandbox(Source(code, ["echo"], seed, self.clock), ProgramLimits(**limits))
+        sandbox = Sandbox(code, ProgramLimits(**limits))
         try:
-            step = sandbox.start(stubs).result()
+            step = Ending(mistakes=sandbox.check(stubs, ["echo"]).result() if stubs else ())
+            if not step.mistakes:
+                step = sandbox.start(["echo"], seed, self.clock).result()
             while not isinstance(step, Ending):
                 values = {each.id: each.arguments.get("value") for each in step}
                 self.batches.append(list(values.values()))
@@ -36,8 +38,19 @@ class EchoRun:
 
 
 def test_a_call_runs_only_when_it_is_awaited():
-    code = "a, b, c = echo(value=1), echo(value=2), echo(value=3)\nawait b\nawait a"
+    code = "a, b = echo(value=1), echo(value=2)\nawait b\nawait a"
     assert EchoRun(code).batches == [[2], [1]]
+
+
+def test_a_program_that_never_awaits_a_call_has_failed():
+    run = EchoRun("print('sent', len([echo(value=n) for n in range(3)]))")
+    assert (run.batches, run.ending.error) == ([], "Calls of echo had no `await`, so those did not run.")
+
+
+def test_the_check_runs_nothing_of_the_program():
+    sandbox = Sandbox("while True:\n    pass", ProgramLimits(max_seconds=10_000))
+    assert sandbox.check(STUBS, ["echo"]).result() == []
+    sandbox.close().result()
 
 
 def test_the_calls_of_a_gather_form_one_batch_at_each_depth():
@@ -97,40 +110,6 @@ def test_it_has_no_files_environment_or_network(code, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "code",
-    [
-        "import re\nre.search('a', 'a').group(0)",
-        "rows = [{'name': 'a', 'size': 1}]\nsum(row['size'] for row in rows)",
-        "rows = [{'name': 'a', 'size': 1}]\nsorted(rows, key=lambda row: -row['size'])",
-        "rows = [{'name': 'a', 'size': 1}]\nawait echo(size=rows[0]['size'])",
-        "counts = {'a': 1}\ncounts.get('a') + 1",
-        "return 1",
-    ],
-)
-def test_a_program_that_works_is_not_refused_for_the_checkers_doubts(code):
-    ending = EchoRun(code).ending
-    assert (ending.type_errors, ending.error) == ((), "")
-
-
-@pytest.mark.parametrize(
-    "mistake",
-    [
-        "await echo(size='a')",
-        "echo()",
-        "echo()['a']",
-        "ecko()",
-        "def f(:",
-        "import uuid",
-        "'a'.uper()",
-    ],
-)
-def test_a_certain_mistake_is_refused_before_any_call(mistake):
-    run = EchoRun(f"await echo()\n{mistake}")
-    assert run.batches == []
-    assert run.ending.type_errors[0][0] == 2
-
-
-@pytest.mark.parametrize(
     "failing", ["await echo(value='fail')", "await asyncio.gather(echo(value='fail'))", "[][0]"]
 )
 def test_an_error_has_the_line_in_the_program(failing):
@@ -178,9 +157,8 @@ def test_prints_past_the_limit_are_dropped_and_the_program_goes_on():
 
 
 def test_a_sandbox_that_crashes_ends_its_program_with_an_error():
-    source = Source("await echo()", ["echo"], 1, Clock(time.time()))
-    sandbox = Sandbox(source, ProgramLimits())
-    [request] = sandbox.start(None).result()
+    sandbox = Sandbox("await echo()", ProgramLimits())
+    [request] = sandbox.start(["echo"], 1, Clock(NEW_YEAR)).result()
     [process] = sandboxes()
     process.kill()
     ending = sandbox.resume({request.id: Result("1")}).result()
@@ -190,9 +168,8 @@ def test_a_sandbox_that_crashes_ends_its_program_with_an_error():
 
 @pytest.mark.parametrize("delay", [0, 0.005, 0.3])
 def test_closing_ends_a_program_at_any_moment(delay):
-    source = Source("while True:\n    pass", [], 1, Clock(time.time()))
-    sandbox = Sandbox(source, ProgramLimits(max_seconds=10_000))
-    sandbox.start("")
+    sandbox = Sandbox("while True:\n    pass", ProgramLimits(max_seconds=10_000))
+    sandbox.start([], 1, Clock(NEW_YEAR))
     time.sleep(delay)
     sandbox.close().result()
     assert [each for each in sandboxes() if each.status() != psutil.STATUS_ZOMBIE] == []

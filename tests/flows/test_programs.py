@@ -91,6 +91,11 @@ def test_a_typo_stops_the_program_before_any_call(result, ran, typo):
     assert f"Line 2, `{typo}`" in answer.text
 
 
+def test_a_fence_and_an_indent_around_a_program_do_no_harm(drive, ran):
+    code = "```python\n    await look(order=1)\n    2\n```"
+    assert drive(shop(ran), [call("run_code", code=code), "ok"]).run().results[0].text == "2"
+
+
 def test_an_error_names_its_line_and_the_calls_that_ran(result):
     answer = result("await refund(order=1)\nprint('half')\nawait fail(order=2)")
     assert answer.status == "error"

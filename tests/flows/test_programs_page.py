@@ -38,7 +38,7 @@ LANGUAGE = {
         ["totals = {'a': 1}\nmax(totals, key=totals.get)", "sorted(['a'], key=str.lower)"],
         "totals = {'a': 1}\nmax(totals, key=lambda name: totals[name])",
     ),
-    "lazy generator": (["next(x for x in [1])"], "next(iter(x for x in [1]))"),
+    "lazy generator": (["any(1 / x for x in [1, 0])"], "for x in [1, 0]:\n    if 1 / x: break"),
     "`gather(": (
         ["import asyncio\nawait asyncio.gather(look(order=1), return_exceptions=True)"],
         """

@@ -3,8 +3,6 @@
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from itertools import count
-from typing import TYPE_CHECKING
 
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -16,6 +14,7 @@ from ...code.limits import MAX_CODE, MAX_SLEEP
 from ...code.reports import CallRecord
 from ...code.steps import Ending, Request, Result
 from ...code.stubs import stubs_for
+from ...code.usage import unwrapped_code
 from ...digests import digest
 from ...search.calls import BATCH_ID, Call
 from ...search.turn import Turn
@@ -27,9 +26,6 @@ from .batch import JUMP, Batch, ProgramStopped, result_in
 from .host import Host
 from .journal import Entry, Journal
 from .scratch import ScratchState
-
-if TYPE_CHECKING:
-    from ...code.sandbox import Sandbox, Step
 
 ENDS_RUN = "toolsearch_ends_run"
 """The key in a result's `response_metadata` for the last message of a run that a guard ended."""
@@ -55,16 +51,17 @@ class _Program:
     """One run of a program. After a pause it starts again, and the journal answers its calls."""
 
     def __init__(self, turn: Turn, call: Call, code: str, host: Host, waiter: Waiter) -> None:
+        # Monty is an extra.
+        from ...code.sandbox import Sandbox
+
         assert turn.tools.search.code
         self._limits = turn.tools.search.code
-        self._turn, self._call, self._code = turn, call, code
+        self._turn, self._call, self._code = turn, call, unwrapped_code(code)
         self._host, self._waiter = host, waiter
         self._id = digest(compact([turn.message.id, call.id, call.key, code]), 16)
         self._journal = Journal(self._id, waiter)
         self._scratch = ScratchState(host.state, host.messages_key, [JUMP, *host.local_keys])
-        self._names: dict[str, str] = {}
-        """By the name of each function, the name of its tool."""
-        self._sandbox: Sandbox | None = None
+        self._sandbox = Sandbox(self._code, self._limits)
         self._calls: list[CallRecord] = []
         self._room = self._limits.max_paused_size
 
@@ -76,12 +73,10 @@ class _Program:
         except ProgramStopped as stop:
             ending, last_words = Ending(error=stop.reason), stop.last_words
         finally:
-            if self._sandbox:
-                await self._waiter.result(self._sandbox.close())
+            await self._waiter.result(self._sandbox.close())
         self._scratch.commit()
-        printed = self._sandbox.printed.text if self._sandbox else ""
-        text = reports.report(self._code, ending, printed, self._calls, self._names)
-        result = self._call.answer(text, error=bool(ending.error or ending.type_errors))
+        text = reports.report(self._code, ending, self._sandbox.printed.text, self._calls)
+        result = self._call.answer(text, error=bool(ending.error or ending.mistakes))
         calls = [{"name": call.name, "is_error": call.error is not None} for call in self._calls]
         result.artifact = {"calls": calls}
         result.response_metadata = {ENDS_RUN: last_words} if last_words else {}
@@ -92,44 +87,30 @@ class _Program:
             raise ProgramStopped(reports.TOO_LONG)
         if may_have_restarted(self._turn):
             await self._waiter.off_the_loop(self._journal.with_stored_entries)
-        step = await self._start()
-        for number in count():
-            if isinstance(step, Ending):
-                break
+        start = await self._journal.entry("start", self._checked)
+        if start["mistakes"]:
+            return Ending(mistakes=start["mistakes"])
+        self._names, self._clock = start["names"], Clock(start["time"])
+        wait, sandbox = self._waiter.result, self._sandbox
+        step = await wait(sandbox.start(self._names, start["seed"], self._clock))
+        while not isinstance(step, Ending):
             if len(self._calls) + len(step) > self._limits.max_calls:
                 return Ending.over_the_call_limit(self._limits)
-            results = await self._make_calls(f"{BATCH_ID}{self._id}_{number}", step)
-            assert self._sandbox
+            results = await self._make_calls(f"{BATCH_ID}{self._id}_{len(self._calls)}", step)
             answers = {request.id: result for request, result in zip(step, results, strict=True)}
-            step = await self._waiter.result(self._sandbox.resume(answers))
-        assert isinstance(step, Ending)
+            step = await wait(sandbox.resume(answers))
         return step
 
-    async def _start(self) -> "Step":
-        """Run the program to its first wait. Only a program that passed the check is replayed."""
-        first: list[Step] = []
-
-        async def checked(_: RunnableConfig) -> Entry:
-            functions = self._turn.tools.functions()
-            names = {function: binding.name for function, binding in functions.items()}
-            entry = {"names": names, "seed": secrets.randbits(63), "time": time.time()}
-            first.append(await self._open(entry, stubs_for(functions, self._code)))
-            return entry | {"has_calls": not isinstance(first[0], Ending)}
-
-        entry = await self._journal.entry("start", checked)
-        if first:
-            return first[0]
-        stubs = None if entry["has_calls"] else stubs_for(self._turn.tools.functions(), self._code)
-        return await self._open(entry, stubs)
-
-    async def _open(self, start: Entry, stubs: str | None) -> "Step":
-        # Monty is an extra, and takes a while to import.
-        from ...code.sandbox import Sandbox, Source
-
-        self._names, self._clock = start["names"], Clock(start["time"])
-        source = Source(self._code, self._names.keys(), start["seed"], self._clock)
-        self._sandbox = Sandbox(source, self._limits)
-        return await self._waiter.result(self._sandbox.start(stubs))
+    async def _checked(self, config: RunnableConfig) -> Entry:
+        """Check the program, and fix all that its run depends on besides its calls' results."""
+        functions = self._turn.tools.functions()
+        checking = self._sandbox.check(stubs_for(functions, self._code), functions)
+        return {
+            "mistakes": await self._waiter.result(checking),
+            "names": {function: binding.name for function, binding in functions.items()},
+            "seed": secrets.randbits(63),
+            "time": time.time(),
+        }
 
     async def _make_calls(self, id_: str, requests: Sequence[Request]) -> list[Result]:
         calls = [
