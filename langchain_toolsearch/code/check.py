@@ -25,7 +25,12 @@ _ALWAYS_WRONG = {
     "unknown-argument",
     "unused-awaitable",
 }
-_WRONG_FOR_ONE_TYPE = {"not-iterable", "not-subscriptable", "unresolved-attribute", "unsupported-operator"}
+_WRONG_FOR_ONE_TYPE = {
+    "not-iterable",
+    "not-subscriptable",
+    "unresolved-attribute",
+    "unsupported-operator",
+}
 # Monty runs these, though Python allows them only in a function or on the first line.
 _TOLERATED = re.compile(r"outside of an? (asynchronous )?function|__future__")
 _WRONG_KEY = re.compile(r"`__getitem__` of type `(.*)` cannot be called with key of type `(.*?)`")
@@ -58,7 +63,7 @@ def _judged(rule: str, message: str, functions: Collection[str], works: Works) -
         return f"{message}. Pass a tool's arguments by keyword." if is_tool else message
     # The checker gives each value of {"name": "a", "size": 1} the type `str | int`, and a regular
     # expression's match the type `Match | None`. It then doubts whatever is done with them.
-    is_of_one_type = not re.search(r" \| |`None`|^Module ", found)
+    is_of_one_type = not re.search(r" \| |`None`|^Module |^Operator `\W+=`", found)
     is_about_a_tool = rule == "invalid-argument-type" and name in functions
     return message if is_of_one_type and (is_about_a_tool or rule in _WRONG_FOR_ONE_TYPE) else None
 

@@ -14,6 +14,7 @@ from .test_sandbox import EchoRun
         "rows = [{'name': 'a', 'size': 1}]\nawait echo(size=rows[0]['size'])",
         "counts = {'a': 1}\ncounts.get('a') + 1",
         "counts = {'a': 0}\ncounts['a'] += float('1.5')",
+        "import collections as c\nc.defaultdict(lambda: {'n': 0, 'ids': []})['a']['n'] += 1",
         "total: int = 0\ntotal += 1.5",
         "', '.join(map(str, [1, 2]))",
         "next((n for n in [1, 2] if n > 1), None)",

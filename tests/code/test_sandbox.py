@@ -44,7 +44,10 @@ def test_a_call_runs_only_when_it_is_awaited():
 
 def test_a_program_that_never_awaits_a_call_has_failed():
     run = EchoRun("print('sent', len([echo(value=n) for n in range(3)]))")
-    assert (run.batches, run.ending.error) == ([], "Calls of echo had no `await`, so those did not run.")
+    assert (run.batches, run.ending.error) == (
+        [],
+        "Calls of echo had no `await`, so those did not run.",
+    )
 
 
 def test_the_check_runs_nothing_of_the_program():
@@ -77,8 +80,8 @@ def test_the_clock_tells_the_date_and_moves_with_a_sleep():
     code = """import asyncio, datetime, time
 time.sleep(60)
 await asyncio.gather(asyncio.sleep(60), asyncio.sleep(120))
-now = datetime.datetime.now
-[datetime.date.today(), now(datetime.timezone.utc).minute, now().hour]"""
+utc = datetime.datetime.now(datetime.timezone.utc)
+[datetime.date.today(), utc.minute, datetime.datetime.now().hour]"""
     assert EchoRun(code).ending.value == '["2027-01-01", 3, 0]'
 
 
