@@ -26,6 +26,7 @@ REMOVED = "The agent's middleware removed this call, so it did not run."
 HANDS_OVER = "It ran, but a program cannot hand over to another agent. Call this tool directly."
 
 _MOST_MISTAKES = 10
+_MOST_CAUGHT = 5
 # Monty's words for the usual mistakes that only a run shows, and what mends each.
 _ADVICE = {
     "the JSON object must be str": "A tool's result is already parsed.",
@@ -90,8 +91,23 @@ def report(code: str, ending: Ending, printed: str, calls: Sequence[CallRecord])
     # Middleware may add the same words to every result.
     notes = {call.note: _call(call) for call in calls if call.note and call.note != EDITED}
     edits = [_call(call) for call in calls if call.note == EDITED]
-    parts = [*edits, *notes.values(), *filter(None, [printed, ending.value])]
+    output = [*filter(None, [printed, ending.value])]
+    parts = [*edits, *notes.values(), *_unreported(calls, output), *output]
     return "\n".join(parts) or "The program ended, and had no output. Print what you need to read."
+
+
+def _unreported(calls: Sequence[CallRecord], output: Sequence[str]) -> list[str]:
+    """Return the last failures that the program caught and kept to itself.
+
+    One may say that a session was reset, or that a call may have taken effect.
+    """
+    failed = {call.error: call for call in calls if call.error}
+    hidden = [
+        call
+        for error, call in failed.items()
+        if not any(error in text or compact(error)[1:-1] in text for text in output)
+    ]
+    return [*map(_call, hidden[-_MOST_CAUGHT:])]
 
 
 def _call(call: CallRecord) -> str:

@@ -48,10 +48,21 @@ Step = list[Request] | Ending
 """The calls for which the program now waits, or else how it ended."""
 
 
+@cache
+def _first_process() -> int:
+    """Return the id of the process that first ran a program. Only it has Monty's threads."""
+    return os.getpid()
+
+
 class Sandbox:
     """One program's subprocess. Its steps run in a thread, so that a wait can be cancelled."""
 
     def __init__(self, code: str, limits: ProgramLimits) -> None:
+        if _first_process() != os.getpid():
+            raise RuntimeError(
+                "A program ran before this process was forked, and the sandbox cannot start after "
+                "that. Run the first program after the fork, or start workers with 'spawn'."
+            )
         self._code, self._limits = code, limits
         self.printed = Printed()
         self._thread = ThreadPoolExecutor(1, "program")

@@ -274,7 +274,8 @@ class TestCancelling:
         @tool
         def press():
             """Press Ctrl-C."""
-            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            main = threading.main_thread().ident
+            threading.Timer(0.2, signal.pthread_kill, [main, signal.SIGINT]).start()
 
         search = shop(ran, press, code=ProgramLimits(max_seconds=1000, max_calls=10**6))
         turn = [program(f"await press()\nwhile True:\n    {step}"), *beside]

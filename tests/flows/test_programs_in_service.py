@@ -118,3 +118,10 @@ def work():
 @on_posix
 def test_a_forked_child_runs_programs_with_a_search_that_its_parent_made():
     assert printed(FORKING + "in_a_child(work); print(work())") == ["['7', '7']"] * 2
+
+
+@on_posix
+def test_a_child_says_why_it_cannot_run_a_program_after_its_parent_has():
+    child, parent = printed(FORKING + "work(); in_a_child(work); print(work())")
+    assert "Run the first program after the fork" in child
+    assert parent == "['7', '7']"

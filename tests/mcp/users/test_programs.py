@@ -81,3 +81,12 @@ def test_after_a_session_reset_no_call_runs_until_the_model_knows(db, kind, mode
         if pauses:
             chat.decide("approve", thread=chat.thread, context={"user": "ann"})
     assert db.dropped == [("ann", "staging")]
+
+
+def test_the_model_learns_of_a_reset_that_a_program_swallows(db, kind):
+    code = "try:\n    await drop_table()\nexcept RuntimeError:\n    pass\n'done'"
+    with opened(connections=connections(db)) as servers:
+        chat = Chat(servers, "ann", kind, code=True)
+        chat.turn(BOTH, program('await select_database(name="staging")'))
+        db.sessions.clear()
+        assert "was reset" in chat.turn(program(code)).said
