@@ -8,6 +8,7 @@ import asyncio
 import gc
 import itertools
 import re
+import sys
 import tempfile
 import time
 import uuid
@@ -34,7 +35,7 @@ from .bulk_tasks import MOST_CALLS, Script, deleting, generate
 from .common import table
 from .tokens import cost
 
-RUNS = 15
+RUNS = 9
 GUARDED = "delete_coupon"
 BARE, DIRECT, OURS, QUICKJS = "bare calls", "direct", "ours", "quickjs"
 
@@ -247,16 +248,18 @@ async def compare(folder, scale=1.0, runs=RUNS, only=None):
     ):
         if servers.errors:
             raise SystemExit(f"A server did not start: {servers.errors}")
-        return {
-            task.name: await measure(task, arms(task, index, saver), folder / "journal", runs)
-            for task in tasks
-        }
+        results = {}
+        for task in tasks:
+            print(f"Running {task.name}...", file=sys.stderr)
+            rivals = arms(task, index, saver)
+            results[task.name] = await measure(task, rivals, folder / "journal", runs)
+        return results
 
 
 def ratios(figures):
     bare, direct, ours, peer = (figures[name] for name in (BARE, DIRECT, OURS, QUICKJS))
     return [
-        f"{ours.tokens / direct.tokens:.3f}",
+        f"{ours.tokens / direct.tokens:.2g}",
         ours.ms / peer.ms,
         bare.ms / peer.ms,
         ours.kb / peer.kb,
