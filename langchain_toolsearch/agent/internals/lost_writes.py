@@ -14,6 +14,8 @@ from .running_node import configurable
 # Between an update and the tools, each middleware's `after_model` may take one step.
 _MOST_STEPS = 32
 
+WritesByTask = dict[str, list[tuple[str, Any]]]
+
 
 def is_resuming() -> bool:
     """Say whether this is the first step of a resumed run."""
@@ -42,11 +44,15 @@ def lost_writes(*, is_async: bool) -> Iterator[list[tuple[str, Any]]]:
         oldest, before = oldest - 1, update.config
 
 
-def current_writes(*, is_async: bool) -> dict[str, list[tuple[str, Any]]]:
-    """Return what earlier runs of this step stored, by task. In an async graph, use `in_thread`."""
+def current_writes(*, is_async: bool, outermost: bool = False) -> WritesByTask:
+    """Return what earlier runs of this step stored. In an async graph, use `in_thread`.
+
+    With `outermost`, it is the step of the graph that the application itself has called.
+    """
     saver, thread = _saver_and_thread()
-    graph = thread["configurable"]["checkpoint_ns"]
-    thread["configurable"]["checkpoint_id"] = configurable()["checkpoint_map"][graph]
+    graph = "" if outermost else thread["configurable"]["checkpoint_ns"]
+    step = {"checkpoint_ns": graph, "checkpoint_id": configurable()["checkpoint_map"][graph]}
+    thread["configurable"] |= step
     stored = settled(
         (saver.aget_tuple if is_async else saver.get_tuple)(thread), "The checkpointer"
     )
@@ -60,8 +66,8 @@ def _saver_and_thread() -> tuple[Any, Any]:
     return known["__pregel_checkpointer"], {"configurable": thread}
 
 
-def _by_task(stored: Any) -> dict[str, list[tuple[str, Any]]]:
-    tasks: dict[str, list[tuple[str, Any]]] = {}
+def _by_task(stored: Any) -> WritesByTask:
+    tasks: WritesByTask = {}
     for task, channel, value in stored.pending_writes or ():
         tasks.setdefault(task, []).append((channel, value))
     return tasks
