@@ -42,9 +42,14 @@ class Journal:
         """Read what earlier runs stored, even before an `update_state`. Call it off the loop."""
         is_async = self._waiter.is_async
         current = current_writes(is_async=is_async)
-        self._asked = tasks_that_asked(current)
+        self._asked = tasks_that_asked(current, is_async=is_async)
         for writes in (*current.values(), *lost_writes(is_async=is_async)):
             for entry in _entries_in(writes):
+                if entry[_MARK] != FORMAT:
+                    raise StoredDataError(
+                        "A later release of langchain-toolsearch paused this thread's program. "
+                        "Upgrade to resume it."
+                    )
                 self._stored.setdefault(entry["key"], entry)
         return self
 
@@ -57,16 +62,8 @@ class Journal:
         keys = [digest(f"{self._program} {place}", 24) for place, _ in wanted]
         jobs = [(k, partial(self._made, k, w)) for k, (_, w) in zip(keys, wanted, strict=True)]
         if self._waiter.is_async:
-            made = await arun_all(jobs, self._config, at_once)
-        else:
-            made = run_all([(k, without_a_loop(job)) for k, job in jobs], self._config, at_once)
-        for entry in made:
-            if entry[_MARK] != FORMAT:
-                raise StoredDataError(
-                    "A later release of langchain-toolsearch paused this thread's program. "
-                    "Upgrade to resume it."
-                )
-        return made
+            return await arun_all(jobs, self._config, at_once)
+        return run_all([(k, without_a_loop(job)) for k, job in jobs], self._config, at_once)
 
     async def _made(self, key: str, work: Work, config: RunnableConfig) -> Entry:
         if stored := self._stored.get(key):
@@ -76,4 +73,6 @@ class Journal:
 
 
 def _entries_in(writes: Iterable[tuple[str, Any]]) -> Iterable[Entry]:
-    return (value for _, value in writes if isinstance(value, dict) and _MARK in value)
+    """Only a task's result is an entry. A state update or an answer may merely look like one."""
+    results = (value for channel, value in writes if channel == "__return__")
+    return (value for value in results if isinstance(value, dict) and _MARK in value)
