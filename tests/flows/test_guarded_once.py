@@ -1,7 +1,10 @@
-"""No guarded call runs unasked, and no call runs twice, however an agent is built and used."""
+"""No guarded call runs unasked, and no call runs twice, however an agent is built and used.
 
-import re
+The model calls tools directly and from programs. `test_crashes.py` adds the death of the process.
+"""
+
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, count, cycle, repeat
 
 import pytest
@@ -24,7 +27,8 @@ from langchain_toolsearch import (
 )
 from langchain_toolsearch.scripted import ScriptedModel
 
-from ..agents import Driver, load, loop, use
+from ..agents import Driver, load, loop
+from ..drawn_programs import Program, numbered, serials_in, turns
 from ..neighbours import SUBCLASSES, AsyncHook, DeepHook, ReplyCache, TitledAgent, TitledGraph
 
 TWINS = [("a", "wipe"), ("b", "wipe")]
@@ -39,7 +43,7 @@ class Made:
 
     name: str
     is_due: bool
-    """True if the call must run, unless a guard stops it."""
+    """True if the call must run, unless a guard stops it or its program ends first."""
     is_approved: dict[str, bool] = field(default_factory=dict)
     """The latest decision for each guard that has asked."""
     runs: list[tuple] = field(default_factory=list)
@@ -54,7 +58,9 @@ class Scenario:
         kinds = ["node", "nodes", "agent", *["middleware"] * 3]
         self.kind = "middleware" if twists == ["subclasses"] else self.pick(*kinds)
         self.mode, self.loading = self.pick("sync", "async"), self.pick("bind", "dispatch")
+        self.durability = self.pick("async", "sync", "exit")
         self.made, self.turn, self.script, self.serials = [], {}, [], count()
+        self.drawn, self.programs = {}, []
         self.thread, self.have_seen_the_model = PREPARED, set()
 
         origins = TWINS + self.draw(st.lists(st.sampled_from(OTHERS), max_size=3, unique=True))
@@ -67,7 +73,9 @@ class Scenario:
         self.always = [name for name in self.names if self.pick(True, True, False)]
         self.gated, self.reviewed, self.barred = self._some_names(), set(), set()
         policy = (lambda tool, runtime: origin(tool).name in self.gated) if self.gated else None
-        search = ToolSearch(index, always=self.always, loading=self.loading, needs_approval=policy)
+        options = {"always": self.always, "loading": self.loading, "needs_approval": policy}
+        search = ToolSearch(index, code=self.pick(True, True, True, False), **options)
+        self.has_code = bool(search.code)
 
         schema = TitledAgent if self.kind == "middleware" else TitledGraph
         model = ScriptedModel(replies=[self._reply] * 30)
@@ -94,6 +102,13 @@ class Scenario:
                     made.is_due = False
                 self._converse(may_leave=False)
 
+    def excuse_calls_that_are_not_reached(self):
+        for program, made in self.programs:
+            failing = {n for n, each in made.items() if not each.is_due or each.name in self.barred}
+            reached, _ = program.outcome(failing)
+            for serial, each in made.items():
+                each.is_due &= serial in reached
+
     def guards_of(self, made):
         original = self.meaning[made.name].name
         applies = {
@@ -104,21 +119,17 @@ class Scenario:
 
     def _converse(self, *, may_leave):
         """Send a message, and answer what comes. Returns False if the user leaves in mid-turn."""
-        calls = st.tuples(st.sampled_from(self.names), st.booleans())
-        turns = st.lists(st.lists(calls, min_size=1, max_size=3), min_size=1, max_size=2)
+        script = self.draw(st.lists(turns(self.names, self.has_code), min_size=1, max_size=2))
         self.script = [
-            [use(self.loading, n, serial=next(self.serials), pauses=p, called=n) for n, p in turn]
-            for turn in self.draw(turns)
+            [part.as_call(self.loading) for part in turn] for turn in numbered(script, self.serials)
         ]
+        self.drawn |= {part.uses[0].serial: part for turn in script for part in turn}
         self.turn, run, config = {}, self.run, {"configurable": {"thread_id": self.thread}}
         moves = ["answer", "resume first"]
         moves += ["update the state"] * 2 * ("state updates" in self.twists) + ["leave"] * may_leave
         stops = {"interrupt_before": ["tools"]} if self.pick(False, False, True) else {}
-        run.run(
-            {"messages": [("user", self.pick("Do it.", "Do it.", "Do more."))]},
-            self.thread,
-            **stops,
-        )
+        send = partial(run.run, thread=self.thread, durability=self.durability)
+        send({"messages": [("user", self.pick("Do it.", "Do it.", "Do more."))]}, **stops)
         # These are drawn first, since the number of open requests may depend on timing.
         steps = st.tuples(st.sampled_from(moves), st.integers(0, 2))
         steps = chain(self.draw(st.lists(steps, min_size=2, max_size=8)), repeat(("answer", 0)))
@@ -127,17 +138,19 @@ class Scenario:
         for step, (move, choice) in enumerate(steps):
             if not (waiting := run.output.get("__interrupt__")) and not (step == 0 and stops):
                 break
-            assert step < 60
+            assert step < 200
             if move == "leave":
                 return False
             if move == "update the state":
                 run.graph.update_state(config, {"title": f"Step {step}"})
             if move != "answer" or not waiting:
-                run.run(None, self.thread)
+                send(None)
             if waiting and move != "update the state":
-                request = sorted(waiting, key=_numbers_in)[choice % len(waiting)]
+                request = sorted(waiting, key=lambda each: serials_in(each.value))[
+                    choice % len(waiting)
+                ]
                 answer = self._answer(request.value, verdicts)
-                run.run(Command(resume={request.id: answer}), self.thread)
+                send(Command(resume={request.id: answer}))
         assert run.output["messages"][-1].text == "ok"
         return True
 
@@ -181,14 +194,23 @@ class Scenario:
         if self.kind == "middleware" and not self.is_cache_behind_us:
             # We never saw this reply, so no guard saw the tool inside a `call_tool`.
             for call in reply.tool_calls:
-                self.turn[_arguments_of(call)["serial"]].is_due &= call["name"] != "call_tool"
+                if call["name"] == "call_tool":
+                    self.turn[_arguments_of(call)["serial"]].is_due = False
 
     def _note_turn(self, calls, *, is_offered):
         self.turn = {}
-        for arguments in map(_arguments_of, calls):
-            name = arguments["called"]
-            is_loaded = self.thread == PREPARED or name in self.always
-            self.turn[arguments["serial"]] = Made(name, is_due=is_offered and is_loaded)
+        has_a_program = False
+        for part in (self.drawn[serials_in(call["args"])[0]] for call in calls):
+            # A program that names a tool which is not loaded fails its type check.
+            is_loaded = self.thread == PREPARED or all(u.name in self.always for u in part.uses)
+            made = {each.serial: Made(each.name, is_offered and is_loaded) for each in part.uses}
+            self.turn |= made
+            if isinstance(part, Program):
+                self.programs.append((part, made))
+                for each in made.values():
+                    # Beside a limit on calls, only the first program of a turn may make any.
+                    each.is_due &= not (has_a_program and self.barred)
+                has_a_program = True
         self.made += self.turn.values()
 
     def _some_names(self):
@@ -219,11 +241,6 @@ class Scenario:
         node = RunnableLambda(call_model) if self.kind == "node" else SearchModelNode(model, search)
         builder = loop(self.cache.around(node), search, TitledGraph)
         self.run.graph = builder.compile(self.run.graph.checkpointer)
-
-
-def _numbers_in(request):
-    """Return the serial numbers of the calls that a request is about. Its ids are random."""
-    return re.findall(r"serial\W+(\d+)", str(request.value))
 
 
 def _arguments_of(call):
@@ -260,6 +277,7 @@ def unanswered_calls(messages):
 def test_no_guarded_call_runs_unasked_and_none_runs_twice(twists, data):
     scenario = Scenario(data, twists)
     scenario.play()
+    scenario.excuse_calls_that_are_not_reached()
     for made in scenario.made:
         assert len(made.runs) <= 1
         for tool, approvers in made.runs:
