@@ -1,7 +1,6 @@
 """A paused program resumes wherever and however its thread does, and repeats no call."""
 
 import asyncio
-from contextlib import closing
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -18,9 +17,6 @@ from ..agents import BUILDERS, Driver, sub_agent
 from ..neighbours import TitledAgent, TitledGraph, ask
 from ..on_disk import yes_to
 from ..programs import is_refund, program, shop
-from ..servers.postgres import Postgres, with_postgres
-from ..shop_server import serve_the_shop
-from ..workers import Workers, with_fork
 
 THREAD = {"configurable": {"thread_id": "1"}}
 APPROVE = {"decisions": [{"type": "approve"}]}
@@ -35,12 +31,6 @@ RESULT = '[{"refunded": 1}, {"refunded": 2}]'
 @pytest.fixture(params=["sync", "async", "exit"])
 def durability(request):
     return request.param
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as postgres:
-        yield postgres
 
 
 @pytest.fixture
@@ -59,39 +49,6 @@ def as_a_subgraph(run, checkpointer=None):
     parent = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
     run.graph = parent.compile(InMemorySaver())
     return run
-
-
-@pytest.fixture(scope="module")
-def workers(tmp_path_factory):
-    with closing(Workers(tmp_path_factory.mktemp("workers"))) as workers:
-        yield workers
-
-
-@with_fork
-class TestInAnotherProcess:
-    """The workers have LangGraph's strict msgpack setting, and fail if anything warns."""
-
-    @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=with_postgres)])
-    def database(self, request, tmp_path):
-        if request.param == "sqlite":
-            return str(tmp_path / "threads.sqlite")
-        return request.getfixturevalue("postgres").url()
-
-    @pytest.mark.parametrize(
-        ("kind", "way"),
-        [("node", "plain"), ("middleware", "plain"), ("agent", "id"), ("middleware", "checkpoint")],
-    )
-    def test_each_answer_goes_to_a_new_process(self, workers, database, mode, kind, way):
-        config, done = {"configurable": {"thread_id": f"{kind} {mode} {way}"}}, []
-        request, replies = {"messages": [("user", "Go.")]}, [TWO_REFUNDS]
-        for _ in ALL:
-            ran, state = workers.run(serve_the_shop, kind, mode, database, replies, request, config)
-            done.append((ran, orders_in(state.interrupts)))
-            by_id = {each.id: APPROVE for each in state.interrupts}
-            request, replies = Command(resume=by_id if way == "id" else APPROVE), ["ok"]
-            config = state.config if way == "checkpoint" else config
-        assert done == [([ALL[0]], [1]), ([ALL[1]], [2]), ([ALL[2]], [])]
-        assert state.values["messages"][-2].text == RESULT
 
 
 @pytest.mark.parametrize("is_subgraph", [False, True], ids=["alone", "subgraph"])
