@@ -234,7 +234,7 @@ class Turn:
     ) -> ToolMessage:
         """Cut a result that is over `max_result`. If `is_readable`, the model can read the rest."""
         tools, limit = self.tools, self.tools.search.max_result
-        if not (limit and verdict.is_converted):
+        if not (limit and verdict.is_converted and self._must_cut(result)):
             return result
         bare, told = without_instructions(result, verdict.instructions)
         if not self._must_cut(bare):

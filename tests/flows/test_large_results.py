@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+from typing import Annotated, TypedDict
 
 import pytest
 from deepagents import create_deep_agent
@@ -16,14 +17,16 @@ from langchain.agents.middleware import (
 from langchain_core.messages import RemoveMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 
 from langchain_toolsearch import (
     DeepToolIndexMiddleware,
+    LoadedTools,
     MCPServers,
     ToolIndex,
     ToolIndexMiddleware,
     ToolSearch,
+    ToolSearchNode,
 )
 from langchain_toolsearch.scripted import ScriptedModel, call
 
@@ -115,6 +118,22 @@ def test_repeated_call_ids_give_distinct_results(kind):
 
     run = Driver(kind, "sync", search, [*(call(n) | {"id": "1"} for n in "ab"), both, "ok"]).run()
     assert list(map(without_last_line, run.results[2:])) == ["aaa", "bbb"]
+
+
+def test_tools_for_offers_it_where_the_messages_have_another_key():
+    class State(TypedDict):
+        chat: Annotated[list, add_messages]
+        loaded_tools: LoadedTools
+
+    search, model = cutting(), ScriptedModel(replies=[DUMP, read(offset=-9)])
+
+    def ask(state):
+        return {"chat": [model.bind_tools(search.tools_for(state)).invoke(state["chat"])]}
+
+    tools = ToolSearchNode(search, messages_key="chat")
+    builder = StateGraph(State).add_sequence([("a", ask), ("b", tools), ("c", ask), ("d", tools)])
+    chat = builder.add_edge(START, "a").compile().invoke({"chat": "Go."})["chat"]
+    assert without_last_line(chat[-1]) == LINE[-9:]
 
 
 @every_way
