@@ -1,5 +1,6 @@
 """Answers the calls of `read_result`, from the cut results in the thread's own history."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -16,16 +17,18 @@ from .result_matches import PatternError, essence_of, matches
 def reader_tool(name: str, history: Sequence[Any], limit: int, *, in_program: bool) -> BaseTool:
     """Return the tool that reads this history's cut results, `limit` characters at a time."""
 
-    def read(id: str, offset: int | None = 0, pattern: str | None = None) -> str:
+    def read(id: str, offset: int | None = 0, pattern: str | None = None) -> tuple[str, Any]:
         id_, results = id.strip("\"' "), cut_results(history)
         if id_ not in results:
             raise ToolException(prompts.no_such_result(list(results)))
         if (texts := whole_of(results[id_])) is None:
             raise ToolException(prompts.RESULT_EDITED)
         if in_program and not offset and not pattern:
-            return _as_json(results[id_], texts)
-        text = "\n".join(texts)
-        start = _start_in(text, int(offset or 0))
+            return _as_value(results[id_], texts)
+        return part_of("\n".join(texts), id_, int(offset or 0), pattern), None
+
+    def part_of(text: str, id_: str, offset: int, pattern: str | None) -> str:
+        start = _start_in(text, offset)
         try:
             if wanted := essence_of(pattern):
                 return matches(text, wanted, start, limit)
@@ -41,6 +44,7 @@ def reader_tool(name: str, history: Sequence[Any], limit: int, *, in_program: bo
         description="Read a result that was cut.",
         args_schema=prompts.READ_SCHEMA,
         func=read,
+        response_format="content_and_artifact",
         handle_tool_error=True,
     )
 
@@ -52,8 +56,13 @@ def _start_in(text: str, offset: int) -> int:
     return offset if offset >= 0 else max(len(text) + offset, 0)
 
 
-def _as_json(result: ToolMessage, texts: Sequence[str]) -> str:
-    """Return the value that a program would have got from the tool. An error gives its text."""
+def _as_value(result: ToolMessage, texts: Sequence[str]) -> tuple[str, Any]:
+    """Return the content and the artifact that give a program what the tool would have given it.
+
+    An error result gives its text.
+    """
     blocks = [{"type": "text", "text": text} for text in texts]
     whole = result.model_copy(update={"content": blocks, "status": "success"})
-    return result_of(whole, is_intact=result.response_metadata[CUT]["is_intact"]).text
+    as_json = result_of(whole, is_intact=result.response_metadata[CUT]["is_intact"]).text
+    value = json.loads(as_json)
+    return value if isinstance(value, str) else as_json, {"structured_content": value}
