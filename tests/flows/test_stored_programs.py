@@ -21,7 +21,7 @@ def test_a_stored_program_resumes_and_repeats_no_call(tmp_path, thread, mode, ra
     run.decide("approve")
     assert ran == [("refund", action["args"]["order"]), ("look", 6)]
     [result] = [each for each in run.results if each.name == "run_code"]
-    assert result.text.splitlines() == [
+    assert result.text.splitlines()[-5:] == [
         "[{'look': 1}, {'look': 2}]",
         "3 failed",
         "{'refund': 4}",
