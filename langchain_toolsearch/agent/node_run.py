@@ -1,8 +1,7 @@
 """One run of a `ToolSearchNode`: it carries out a turn's verdicts through a `ToolNode`."""
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -27,14 +26,14 @@ from .internals.checkpointed import arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.tool_nodes import one_call, parts_of
 from .nesting import carrying
-from .programs.host import RunCall, chained
+from .programs.host import RunCall
 from .programs.node_host import node_host
 from .programs.run import program_tool
 from .state import read_loaded, update_to
+from .wrappers import on_output, with_innermost
 
 _Outcome = dict[str, Any]
 """What one call gave: its messages and commands as `parts`, what it `loaded`, and its `edit`."""
-_WRAPPERS = ("wrap_tool_call", "awrap_tool_call")
 
 
 class NodeRun:
@@ -57,9 +56,7 @@ class NodeRun:
                 turn.edit(call, edit)
         self._verdicts = [turn.admit(call) for call in turn.pending]
         tools = {each.call.name: each.tool for each in self._verdicts if each.tool}
-        self._wrappers: dict[str, Any] = {
-            w: chained([options[w], self._receive]) for w in _WRAPPERS if options.get(w)
-        }
+        self._wrappers = with_innermost(options, on_output(self._receive))
         self._node = ToolNode(list(tools.values()), **options | self._wrappers)
         self._options = options
         # A refused call gets a task too: it may have run before a pause, and its tool gone since.
@@ -122,15 +119,10 @@ class NodeRun:
                 parts = self._received(verdict, parts)
             return self._outcome(verdict, parts, span)
 
-    def _receive(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        """Stand next to the tool, so that the node's own wrapper sees the converted result."""
+    def _receive(self, request: Any, output: Any) -> Any:
+        """Convert a result next to its tool, before the node's own wrapper sees it."""
         verdict = Verdict(Call.of(request.tool_call, dispatching=False), tool=request.tool)
-
-        async def awaited(output: Awaitable[Any]) -> Any:
-            return self._received(verdict, await output)
-
-        output = handler(request)
-        return awaited(output) if inspect.isawaitable(output) else self._received(verdict, output)
+        return self._received(verdict, output)
 
     def _received(self, verdict: Verdict, output: Any) -> Any:
         return with_result(output, verdict.call, partial(self._turn.received, verdict), self._key)

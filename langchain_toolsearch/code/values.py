@@ -7,14 +7,14 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 
-from ..tools.results import described, readable
+from ..tools.results import described, readable, structured_content
 from ..tools.tokens import compact
 from .steps import Result
 
 _MEDIA_KEYS = {"base64", "data", "file", "file_id", "image_url", "source", "url"}
 _OTHER_KEYS = {"type", "id", "index", "mime_type", "source_type", "annotations", "extras"}
 _BLOCK_KEYS = {"text", "audience", "cache_control", *_MEDIA_KEYS, *_OTHER_KEYS}
-_SAYS_NOTHING = readable([], None, None)[0]
+_SAYS_NOTHING = readable([], None)[0]
 
 
 def texts_of(content: str | list[Any]) -> list[str]:
@@ -31,13 +31,11 @@ def result_of(message: ToolMessage, *, is_intact: bool = True) -> Result:
     content = message.content
     if message.status == "error":
         return Result("\n".join(texts_of(content)), is_error=True)
-    artifact = message.artifact if isinstance(message.artifact, Mapping) else {}
-    data = artifact.get("structured_content")
-    if data is not None:
+    if (data := structured_content(message.artifact)) is not None:
         data = data if is_intact else _shaped_like(data, content)
-    elif content == _SAYS_NOTHING and is_intact:
+    elif content == _SAYS_NOTHING and is_intact and isinstance(message.artifact, Mapping | None):
         # That line is for a model. A program must not take it for the text of an empty file.
-        data = _parsed(artifact.get("content", []))
+        data = _parsed((message.artifact or {}).get("content", []))
     else:
         data = _parsed(content)
     return Result(compact(data))

@@ -24,12 +24,6 @@ def is_over(result: ToolMessage, limit: int | None) -> bool:
     return limit is not None and sum(map(len, texts_in(result.content))) > limit
 
 
-def data_in(result: ToolMessage) -> Any:
-    """Return a result's structured content, or None."""
-    artifact = result.artifact
-    return artifact.get("structured_content") if isinstance(artifact, Mapping) else None
-
-
 def has_in_order(texts: Sequence[str], parts: Iterable[str]) -> bool:
     """Say whether all of `parts` are still in `texts`, whatever has been added around them."""
     text, at = "".join(texts), 0

@@ -6,7 +6,7 @@ import re
 import weakref
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool
@@ -73,7 +73,7 @@ def placeholder(
 ) -> StructuredTool:
     """Return a tool that can only be bound. The node or the middleware answers its calls."""
 
-    def refuse(**_: Any) -> None:
+    def refuse(**_: Any) -> NoReturn:
         problem = f"{name} runs only in ToolSearchNode or behind ToolIndexMiddleware. {WRONG_NODE}"
         # A `ToolNode` may replace the exception with a text of its own.
         logger.error(problem)

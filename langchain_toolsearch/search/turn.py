@@ -16,12 +16,12 @@ from langchain_core.tools import BaseTool
 
 from ..telemetry.calls import ToolExecution
 from ..tools.origins import Origin, origin
-from ..tools.results import MAX_RESULT, readable
+from ..tools.results import MAX_RESULT, readable, structured_content
 from ..tools.valid_names import CALL_TOOL, READ_RESULT, RESERVED, SEARCH_TOOL, make_valid
 from . import prompts
 from .built_ins import is_built_in
 from .calls import UNREADABLE, Call, is_batch, latest_results
-from .cut_results import cut, data_in, has_in_order, is_over, texts_in
+from .cut_results import cut, has_in_order, is_over, texts_in
 from .instructions import untold, with_instructions, without_instructions
 from .learning import learn_from
 from .loaded_state import SENT_AS_IS
@@ -212,7 +212,9 @@ class Turn:
         if verdict.is_converted:
             result = _converted(result, adds_data=True)
             if self._must_cut(result):
-                self._received.append((data_in(result), texts_in(result.content)))
+                self._received.append(
+                    (structured_content(result.artifact), texts_in(result.content))
+                )
         return result
 
     def finish(self, verdict: Verdict, result: ToolMessage) -> ToolMessage:
@@ -244,7 +246,7 @@ class Turn:
             # In such a graph, this line is all that the model is told about the reader.
             reader = f"{CALL_TOOL} for {reader}"
         id_ = "r" + verdict.call.digest(self.message.id, verdict.call.key, len(self.history))[:8]
-        data, texts = data_in(bare), texts_in(bare.content)
+        data, texts = structured_content(bare.artifact), texts_in(bare.content)
         is_intact = any(data == d and has_in_order(texts, given) for d, given in self._received)
         last_line = partial(prompts.end_of_cut, limit, reader, id_)
         result = cut(bare, limit, last_line, id_ if reader else None, is_intact=is_intact)

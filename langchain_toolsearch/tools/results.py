@@ -32,7 +32,7 @@ _WORD = re.compile(r"\w+")
 
 
 def readable(
-    content: str | list[Any], artifact: Any, _: None = None, *, adds_data: bool = True
+    content: str | list[Any], artifact: Any, *, adds_data: bool = True
 ) -> tuple[str | list[Any], Any]:
     """Return the content and the artifact to store for a server's result.
 
@@ -53,6 +53,11 @@ def readable(
     if sendable == blocks and all(block.get("type") == "text" for block in blocks):
         return content, artifact
     return sendable, with_original(artifact, content)
+
+
+def structured_content(artifact: Any) -> Any:
+    """Return the structured content in a result's artifact, or None."""
+    return artifact.get("structured_content") if isinstance(artifact, Mapping) else None
 
 
 def audience_of(content: Mapping[str, Any]) -> Block:

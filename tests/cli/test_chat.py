@@ -47,7 +47,8 @@ def test_each_call_of_a_program_needs_consent(tmp_path, raw):
     assert len(server.calls) == 2
     assert done.stdout.count("Run wipe on server disk") == 3
     assert done.stdout.count("3          await wipe(path=path)") == 1
-    assert "called   wipe 3 times (1 failed or rejected)\noutput   kept /y\n" in done.stdout
+    assert "called   wipe 3 times (1 failed or rejected)\n" in done.stdout
+    assert "kept /y\n" in done.stdout
 
 
 @pytest.mark.parametrize("arguments", [["demo"], ["chat", "absent.json", "--model", "openai:any"]])

@@ -173,6 +173,10 @@ def test_a_servers_own_run_code_gets_another_name(drive, ran):
     assert ran == [("run_code", {})]
 
 
+def test_only_a_tool_with_a_known_result_type_has_a_note_about_programs(drive, ran):
+    assert "In run_code" not in str(drive(shop(ran), ["ok"]).run().model.requests[0].tools)
+
+
 def test_a_hyphen_becomes_an_underscore_and_the_model_is_told(drive, ran):
     run = drive(shop(ran, make("get-sum", ran=ran)), [program("await get_sum()"), "ok"]).run()
     assert ran == [("get-sum", {})]

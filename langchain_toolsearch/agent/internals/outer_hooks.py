@@ -10,8 +10,9 @@ from functools import partial
 from types import MethodType
 from typing import Any, NamedTuple
 
-from langchain.agents.middleware import AgentMiddleware
 from langchain_core.tools import BaseTool
+
+from .siblings import wrapping_tools
 
 _HOOKS = ("wrap_tool_call", "awrap_tool_call")
 _ENDS = "toolsearch_ends"
@@ -32,11 +33,7 @@ def enclose(middleware: Sequence[Any], searcher: BaseTool, outermost: Any, inner
     `searcher` is a tool that only this agent has. `outermost` and `innermost` each have a
     `wrap_tool_call` and an `awrap_tool_call`.
     """
-    chain = [
-        each
-        for each in middleware
-        if any(getattr(type(each), hook) is not getattr(AgentMiddleware, hook) for hook in _HOOKS)
-    ]
+    chain = wrapping_tools(middleware)
     if chain:
         setattr(_function_of(searcher), _ENDS, _Ends(chain[0], chain[-1], outermost, innermost))
     for each in chain:

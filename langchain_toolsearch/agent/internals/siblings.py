@@ -46,10 +46,9 @@ def after_model_steps(middleware: Sequence[Any]) -> list[Runnable[Any, Any]]:
     ]
 
 
-def tool_wrappers(middleware: Sequence[Any], *, is_async: bool) -> list[Any]:
-    """Return the hooks that `create_agent` puts around each tool call, the outermost first."""
-    wrapping = (m for m in middleware if _own(m, "wrap_tool_call") or _own(m, "awrap_tool_call"))
-    return [each.awrap_tool_call if is_async else each.wrap_tool_call for each in wrapping]
+def wrapping_tools(middleware: Sequence[Any]) -> list[Any]:
+    """Return the middleware that `create_agent` puts around each tool call, the outermost first."""
+    return [m for m in middleware if _own(m, "wrap_tool_call") or _own(m, "awrap_tool_call")]
 
 
 def moves_results_to_files(middleware: Any) -> bool:

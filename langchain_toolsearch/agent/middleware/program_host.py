@@ -15,8 +15,9 @@ from ...waiting import Waiter
 from ..internals import siblings
 from ..internals.guards import EDITS
 from ..internals.tool_nodes import one_call, parts_of
-from ..programs.host import Host, RunCall, Wrapper, chained
+from ..programs.host import Host, RunCall
 from ..programs.scratch import ScratchState
+from ..wrappers import Wrapper, chained
 from .tool_step import TURN
 
 
@@ -26,10 +27,11 @@ def host_of(middleware: Sequence[Any], request: ToolCallRequest, waiter: Waiter)
     judges = [each for each in middleware if not isinstance(each, ModelCallLimitMiddleware)]
     guards = siblings.after_model_steps(judges)
     # A program needs a large result itself, and not the name of a file that holds it.
-    wrappers = siblings.tool_wrappers(
-        [each for each in middleware if not siblings.moves_results_to_files(each)],
-        is_async=waiter.is_async,
-    )
+    wrappers = [
+        each.awrap_tool_call if waiter.is_async else each.wrap_tool_call
+        for each in siblings.wrapping_tools(middleware)
+        if not siblings.moves_results_to_files(each)
+    ]
 
     def with_tools(inner: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         """Show middleware the agent's tools, which a `ToolNode` of ours would be slow to take."""

@@ -81,7 +81,7 @@ class Batch:
         calls = [guarded.get(call["id"], call) for call in self._requested]
         due = [call for call in calls if call["id"] in guarded and call["id"] not in replies]
         if due:
-            self._run_call = await self._host.caller(scratch, self._watcher)
+            self._run_call = await self._host.caller(scratch, self._watcher.wrapper)
         work = [(str(call["id"]), partial(self._call, call)) for call in due]
         made = dict(zip(dict(work), await self._journal.entries(work, at_once), strict=True))
         outcomes = []

@@ -9,11 +9,11 @@ from ...search.calls import last_ai_message, with_edits
 from ...search.turn import Turn, empty_record
 from ...waiting import Waiter
 from ..approval import areview, review
-from .host import Host, RunCall, Wrapper, chained
+from ..wrappers import Wrapper, with_innermost
+from .host import Host, RunCall
 from .scratch import ScratchState
 
 _APPROVED = "toolsearch_approved"
-_WRAPPERS = ("wrap_tool_call", "awrap_tool_call")
 
 
 def node_host(
@@ -45,7 +45,7 @@ def node_host(
         return [RunnableLambda(ask, aask, name="approval")] if tools.search.needs_approval else []
 
     async def caller(scratch: ScratchState, innermost: Wrapper) -> RunCall:
-        wrappers = {w: chained([options[w], innermost]) for w in _WRAPPERS if options.get(w)}
+        wrappers = with_innermost(options, innermost)
 
         def admitted() -> RunCall:
             return caller_for(turn_in(scratch), scratch.value, options | wrappers, waiter)
