@@ -2,29 +2,24 @@
 
 `in_thread` and `settled` let sync code wait for the application's async functions. `LoopThread` and
 `start_in_thread` run coroutines for a caller that has no event loop, or must not block its own.
-A `Waiter` serves both kinds of caller from one coroutine.
 """
 
 import asyncio
 import inspect
 import math
-import sys
 import threading
-import time
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from opentelemetry import context as tracing
 
 _T = TypeVar("_T")
-_P = ParamSpec("_P")
 _LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller's loop", default=None)
 _SECONDS_TO_FINISH = 10
-_SECONDS_BETWEEN_LOOKS = 0.05
 
 
 async def in_thread(work: Callable[[], _T]) -> _T:
@@ -137,67 +132,3 @@ def start_in_thread(work: Coroutine[Any, Any, _T], *, daemon: bool = True) -> Fu
     future = thread.submit(work)
     future.add_done_callback(lambda _: thread.stop())
     return future
-
-
-class Waiter:
-    """Lets logic that waits be written once, as a coroutine, for sync and async callers.
-
-    For a sync caller each method blocks, so the coroutine can be run by `without_a_loop`. Either
-    kind of caller can cancel the work: a task as usual, and a sync caller with Ctrl-C.
-    """
-
-    def __init__(self, is_async: bool) -> None:
-        self.is_async = is_async
-        self._earlier_ctrl_c = None if is_async else _ctrl_c()
-
-    async def result(self, future: Future[_T]) -> _T:
-        if self.is_async:
-            return await asyncio.shield(asyncio.wrap_future(future))
-        while not wait([future], _SECONDS_BETWEEN_LOOKS).done:
-            self._stop_after_ctrl_c()
-        return future.result()
-
-    async def sleep(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            if self.is_async:
-                await asyncio.sleep(left)
-            else:
-                time.sleep(min(left, _SECONDS_BETWEEN_LOOKS))
-                self._stop_after_ctrl_c()
-
-    async def off_the_loop(self, work: Callable[[], _T]) -> _T:
-        return await in_thread(work) if self.is_async else work()
-
-    async def invoke(self, runnable: Any, *arguments: Any) -> Any:
-        if self.is_async:
-            return await runnable.ainvoke(*arguments)
-        self._stop_after_ctrl_c()
-        return runnable.invoke(*arguments)
-
-    def _stop_after_ctrl_c(self) -> None:
-        """LangGraph runs a tool in a thread, and after Ctrl-C it waits for that thread to end."""
-        if _ctrl_c() not in (None, self._earlier_ctrl_c):
-            raise KeyboardInterrupt
-
-
-def _ctrl_c() -> KeyboardInterrupt | None:
-    """Return the `KeyboardInterrupt` that the main thread is handling now, if there is one."""
-    handled: Any = sys._current_exceptions().get(threading.main_thread().ident or 0)
-    # Python 3.11 gives the exception between its type and its traceback.
-    error = handled[1] if isinstance(handled, tuple) else handled
-    return error if isinstance(error, KeyboardInterrupt) else None
-
-
-def without_a_loop(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, _T]:
-    """Make a sync function of a coroutine function that waits only through a sync `Waiter`."""
-
-    def run(*arguments: _P.args, **options: _P.kwargs) -> _T:
-        try:
-            next(function(*arguments, **options).__await__())
-        except StopIteration as stop:
-            result: _T = stop.value
-            return result
-        raise RuntimeError("A coroutine that must run without an event loop has waited for one.")
-
-    return run

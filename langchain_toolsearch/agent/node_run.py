@@ -19,12 +19,12 @@ from ..search.turn import Turn, Verdict
 from ..telemetry.calls import ToolExecution
 from ..tools.providers import for_author
 from ..tools.valid_names import make_valid
-from ..waiting import Waiter, without_a_loop
 from . import migrations
 from .call_results import results_in, with_result
 from .internals.checkpointed import arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.tool_nodes import one_call, parts_of
+from .internals.waiter import Waiter, without_a_loop
 from .nesting import carrying
 from .programs.host import RunCall
 from .programs.node_host import node_host

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from .limits import MAX_SLEEP
+from .steps import ProgramStopped
 
 # Each reading differs from the last, so that a program can divide by the time that has passed.
 _TICK = 1e-6
@@ -26,7 +27,7 @@ class Clock:
     def sleep_until(self, moment: float) -> None:
         self._slept += max(moment - self.now, 0)
         if self._slept > MAX_SLEEP:
-            raise TimeoutError(f"A program may sleep for at most {MAX_SLEEP} seconds in all.")
+            raise ProgramStopped(f"A program may sleep for at most {MAX_SLEEP} seconds in all.")
         self.move_to(moment)
 
     def read(self, function: str, arguments: tuple[Any, ...]) -> object:

@@ -63,6 +63,13 @@ def tool_note(name: str, function: str, result_type: str | None) -> str:
     return f"In {RUN_CODE} it {' and '.join(facts)}" if facts else ""
 
 
+def too_many_calls(limits: ProgramLimits) -> str:
+    return (
+        f"A program may make {limits.max_calls} calls. The next ones would have passed that limit, "
+        "so none of them ran. Split the work among several programs."
+    )
+
+
 def too_much_stored(limits: ProgramLimits) -> str:
     return (
         f"Its calls' results passed the limit of {limits.max_paused_size:,} bytes that can be "

@@ -19,7 +19,8 @@ from .check import Mistake, missing_features, type_errors
 from .clock import Clock
 from .limits import ProgramLimits
 from .output import Printed, shown
-from .steps import Ending, Request, Result
+from .reports import too_many_calls
+from .steps import Ending, ProgramStopped, Request, Result
 
 # Monty starts a host function as soon as it is called. Behind a coroutine, a call runs only when it
 # is awaited, as in Python. `next` is mended, since Monty makes a list of a generator expression.
@@ -122,7 +123,7 @@ class Sandbox:
         with self._pool.checkout(limits=limits, **options) as session:
             self._pid = session.worker_pid
             if self._is_closed:
-                raise _Stopped(Ending(error="The run was cancelled."))
+                raise ProgramStopped("The run was cancelled.")
             yield session
 
     def _check(self, stubs: str, functions: Collection[str]) -> list[Mistake]:
@@ -175,10 +176,8 @@ class Sandbox:
                 requests, self._requests, self._snapshot = self._requests, [], snapshot
                 return requests
             return self._ending(snapshot.output)
-        except _Stopped as stop:
-            return stop.ending
-        except TimeoutError as error:
-            return Ending(error=f"TimeoutError: {error}")
+        except ProgramStopped as stop:
+            return Ending(error=stop.reason)
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             return Ending(error=error.display("type-msg"), line=self._line_of(error.traceback()))
         except monty.MontyError as error:
@@ -210,7 +209,7 @@ class Sandbox:
         except (TypeError, ValueError, RecursionError) as error:
             return snapshot.resume({"exception": TypeError(str(error))})
         if len(self._requests) > self._limits.max_calls:
-            raise _Stopped(Ending.over_the_call_limit(self._limits))
+            raise ProgramStopped(too_many_calls(self._limits))
         self._requests.append(Request(snapshot.call_id, name, arguments))
         return snapshot.resume({"future": ...})
 
@@ -228,8 +227,3 @@ class Sandbox:
             return lines[-1]
         before = self._code.encode(errors="replace")[: self._waiting_at]
         return before.count(b"\n") + 1 if frames else 0
-
-
-class _Stopped(Exception):
-    def __init__(self, ending: Ending) -> None:
-        self.ending = ending

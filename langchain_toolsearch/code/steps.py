@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .limits import ProgramLimits
-
 
 class Request(NamedTuple):
     """A call that a program waits for."""
@@ -32,9 +30,9 @@ class Ending(NamedTuple):
     mistakes: Sequence[tuple[int, str]] = ()
     """The line and the message of each mistake that kept the program from starting."""
 
-    @classmethod
-    def over_the_call_limit(cls, limits: ProgramLimits) -> "Ending":
-        return cls(
-            error=f"A program may make {limits.max_calls} calls. The next ones would have passed "
-            "that limit, so none of them ran. Split the work among several programs."
-        )
+
+class ProgramStopped(Exception):
+    """The program may not go on. If the whole run must end, `last_words` is its last message."""
+
+    def __init__(self, reason: str, last_words: str | None = None) -> None:
+        self.reason, self.last_words = reason, last_words

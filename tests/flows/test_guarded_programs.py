@@ -129,11 +129,18 @@ def test_the_time_and_random_numbers_are_the_same_after_a_pause(guarded, ran):
     assert ran[1:] == [("refund", action["args"]["order"])]
 
 
-def test_a_program_that_takes_another_path_when_it_resumes_is_stopped(guarded, ran, monkeypatch):
-    run = guarded(program("import time\nawait refund(order=int(time.time()))")).run()
+def test_a_program_that_would_repeat_a_call_in_another_form_is_stopped(guarded, ran, monkeypatch):
+    code = "import time\nawait look(order=int(time.time()))\nawait refund(order=1)"
+    run = guarded(program(code)).run()
     monkeypatch.setattr("langchain_toolsearch.code.clock._TICK", 1000)
     assert "another path" in run.decide("approve").results[0].text
-    assert ran == []
+    assert len(ran) == 1
+
+
+def test_an_approval_does_not_hold_for_a_call_that_differs_in_a_replay(guarded, ran, monkeypatch):
+    run = guarded(program("import time\nawait refund(order=int(time.time()))")).run()
+    monkeypatch.setattr("langchain_toolsearch.code.clock.Clock.read", lambda *_: 9.0)
+    assert (run.decide("approve").asked, ran) == (["refund"], [])
 
 
 def test_a_tools_own_question_pauses_the_program(guarded, ran):

@@ -13,8 +13,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
-from ...waiting import Waiter
 from .lost_writes import WritesByTask, current_writes
+from .waiter import Waiter
 
 # This write clears the resume value. LangGraph stores that value under a task id of zeros.
 _NO_ANSWER, _NO_TASK = [("__resume__", None)], "00000000-0000-0000-0000-000000000000"

@@ -23,11 +23,11 @@ from langgraph.runtime import Runtime
 from ...search.calls import latest_results
 from ...search.loaded_state import KEY, merge_loaded
 from ...search.turn import TurnRecord, empty_record, may_return_directly
-from ...waiting import Waiter
 from ..approval import areview, review
 from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
 from ..internals import guards, outer_hooks, siblings
+from ..internals.waiter import Waiter
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
 from ..programs.host import Host

@@ -11,10 +11,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from ...waiting import Waiter
 from ..internals import siblings
 from ..internals.guards import EDITS
 from ..internals.tool_nodes import one_call, parts_of
+from ..internals.waiter import Waiter
 from ..programs.host import Host, RunCall
 from ..programs.scratch import ScratchState
 from ..wrappers import Wrapper, chained

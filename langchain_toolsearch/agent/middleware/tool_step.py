@@ -17,12 +17,12 @@ from ...search.options import Options
 from ...search.thread import ThreadTools
 from ...search.turn import Turn, TurnRecord, Verdict, empty_record
 from ...telemetry.calls import ToolExecution
-from ...waiting import Waiter
 from .. import migrations
 from ..call_results import Writes, with_result
 from ..internals.guards import EDITS
 from ..internals.paused_work import as_interrupted
 from ..internals.tool_nodes import found_no_tool
+from ..internals.waiter import Waiter
 from ..programs.host import Host
 from ..programs.run import program_tool
 from ..state import read_loaded

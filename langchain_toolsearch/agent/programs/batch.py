@@ -12,11 +12,11 @@ from langchain_core.tools import ToolException
 from langgraph.types import Command
 
 from ...code import reports
-from ...code.steps import Result
+from ...code.steps import ProgramStopped, Result
 from ...code.values import result_of
 from ...search.calls import Call, last_ai_message
-from ...waiting import Waiter
 from ..call_results import results_in
+from ..internals.waiter import Waiter
 from .host import Host, RunCall
 from .journal import Entry, Journal
 from .scratch import ScratchState, writes_of
@@ -24,13 +24,6 @@ from .watcher import ResultWatcher
 
 JUMP = "jump_to"
 _NO_TOKENS: Any = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
-
-
-class ProgramStopped(Exception):
-    """The program may not go on. If the whole run must end, `last_words` is its last message."""
-
-    def __init__(self, reason: str, last_words: str | None = None) -> None:
-        self.reason, self.last_words = reason, last_words
 
 
 class Batch:
@@ -58,7 +51,7 @@ class Batch:
         """Run the steps that judge the calls. If `may_count`, they may change the graph's state."""
         scratch = self._scratch
         for guard in self._host.guards(scratch):
-            entry = await self._journal.entry(f"{self._id} {guard.name}", partial(self._ask, guard))
+            entry = await self._journal.entry(f"guard {guard.name}", partial(self._ask, guard))
             if not may_count and any(scratch.is_shared(key) for key, _ in entry["writes"]):
                 raise ProgramStopped(reports.ONE_AT_A_TIME)
             scratch.apply(entry["writes"])

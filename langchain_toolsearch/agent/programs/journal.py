@@ -5,17 +5,20 @@ Each entry is the result of a LangGraph task, and so is stored by the graph's ch
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
+from ...code import reports
+from ...code.steps import ProgramStopped
 from ...digests import digest
 from ...errors import StoredDataError
-from ...waiting import Waiter, without_a_loop
+from ...tools.tokens import compact
 from ..internals.checkpointed import arun_all, run_all
 from ..internals.lost_writes import current_writes, lost_writes
 from ..internals.spent_answers import tasks_that_asked, withhold_answer
+from ..internals.waiter import Waiter, without_a_loop
 
 FORMAT = 1
 _MARK = "toolsearch_program"
@@ -37,8 +40,11 @@ class Journal:
         self._config = get_config()
         self._stored: dict[str, Entry] = {}
         self._asked: set[str] = set()
+        self._batches: dict[str, str] = {}
+        """The digest of each stored batch's calls, by the batch's id."""
+        self._batch: dict[str, str] = {}
 
-    def with_stored_entries(self) -> Self:
+    def read(self) -> None:
         """Read what earlier runs stored, even before an `update_state`. Call it off the loop."""
         is_async = self._waiter.is_async
         current = current_writes(is_async=is_async)
@@ -51,7 +57,18 @@ class Journal:
                         "Upgrade to resume it."
                     )
                 self._stored.setdefault(entry["key"], entry)
-        return self
+                self._batches |= entry["batch"]
+
+    def begin(self, batch: str, calls: str) -> bool:
+        """Go on to the batch with this id and this digest of its calls. Returns True if it is new.
+
+        The digest is part of each later key, so a result or a waiting approval never goes to
+        another call than its own.
+        """
+        if self._batches.get(batch, calls) != calls:
+            raise ProgramStopped(reports.NOT_AS_BEFORE)
+        self._batch = {batch: calls}
+        return batch not in self._batches
 
     async def entry(self, place: str, work: Work) -> Entry:
         """Return the entry for this place in the program. `work` makes it if there is none yet."""
@@ -59,7 +76,7 @@ class Journal:
 
     async def entries(self, wanted: Sequence[tuple[str, Work]], at_once: int) -> list[Entry]:
         """Return several entries, and make the missing ones side by side."""
-        keys = [digest(f"{self._program} {place}", 24) for place, _ in wanted]
+        keys = [digest(compact([self._program, self._batch, place]), 24) for place, _ in wanted]
         jobs = [(k, partial(self._made, k, w)) for k, (_, w) in zip(keys, wanted, strict=True)]
         if self._waiter.is_async:
             return await arun_all(jobs, self._config, at_once)
@@ -69,7 +86,7 @@ class Journal:
         if stored := self._stored.get(key):
             return stored
         withhold_answer(config, self._asked)
-        return {_MARK: FORMAT, "key": key, **await work(config)}
+        return {_MARK: FORMAT, "key": key, "batch": self._batch, **await work(config)}
 
 
 def _entries_in(writes: Iterable[tuple[str, Any]]) -> Iterable[Entry]:

@@ -7,8 +7,8 @@ from langchain_core.runnables import RunnableLambda
 
 from ...search.calls import last_ai_message, with_edits
 from ...search.turn import Turn, empty_record
-from ...waiting import Waiter
 from ..approval import areview, review
+from ..internals.waiter import Waiter
 from ..wrappers import Wrapper, with_innermost
 from .host import Host, RunCall
 from .scratch import ScratchState

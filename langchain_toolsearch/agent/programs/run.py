@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 
@@ -12,17 +12,17 @@ from ...code import reports
 from ...code.clock import Clock
 from ...code.limits import MAX_CODE, MAX_SLEEP
 from ...code.reports import CallRecord
-from ...code.steps import Ending, Request, Result
+from ...code.steps import Ending, ProgramStopped, Request, Result
 from ...code.stubs import stubs_for
 from ...code.usage import unwrapped_code
 from ...digests import digest
 from ...search.calls import BATCH_ID, Call
 from ...search.turn import Turn
 from ...tools.tokens import compact
-from ...waiting import Waiter, without_a_loop
 from ..call_results import may_have_restarted
 from ..internals.spent_answers import used_once
-from .batch import JUMP, Batch, ProgramStopped, result_in
+from ..internals.waiter import Waiter, without_a_loop
+from .batch import JUMP, Batch, result_in
 from .host import Host
 from .journal import Entry, Journal
 from .scratch import ScratchState
@@ -35,7 +35,7 @@ def program_tool(turn: Turn, call: Call, host: Callable[[Waiter], Host]) -> Base
     """Return the tool that answers this call of `run_code`."""
 
     async def run(code: str, *, is_async: bool = True) -> ToolMessage:
-        waiter = Waiter(is_async)
+        waiter = Waiter(is_async, heeds_ctrl_c=True)
         return await _Program(turn, call, code, host(waiter), waiter).run()
 
     return StructuredTool(
@@ -86,7 +86,7 @@ class _Program:
         if len(self._code) > MAX_CODE:
             raise ProgramStopped(reports.TOO_LONG)
         if may_have_restarted(self._turn):
-            await self._waiter.off_the_loop(self._journal.with_stored_entries)
+            await self._waiter.off_the_loop(self._journal.read)
         start = await self._journal.entry("start", self._checked)
         if start["mistakes"]:
             return Ending(mistakes=start["mistakes"])
@@ -95,7 +95,7 @@ class _Program:
         step = await wait(sandbox.start(self._names, start["seed"], self._clock))
         while not isinstance(step, Ending):
             if len(self._calls) + len(step) > self._limits.max_calls:
-                return Ending.over_the_call_limit(self._limits)
+                raise ProgramStopped(reports.too_many_calls(self._limits))
             results = await self._make_calls(f"{BATCH_ID}{self._id}_{len(self._calls)}", step)
             answers = {request.id: result for request, result in zip(step, results, strict=True)}
             step = await wait(sandbox.resume(answers))
@@ -117,8 +117,8 @@ class _Program:
             Call(f"{id_}_{at}", self._names[each.function], each.arguments).as_tool_call()
             for at, each in enumerate(requests)
         ]
-        await self._require_the_same_calls(id_, calls)
-        if (ahead := self._clock.now - time.time()) > 0:
+        is_new = self._journal.begin(id_, digest(compact(calls), 16))
+        if is_new and (ahead := self._clock.now - time.time()) > 0:
             await self._waiter.sleep(min(ahead, MAX_SLEEP))
         batch = Batch(id_, calls, self._scratch, self._host, self._journal, self._waiter)
         # Programs side by side would each count their calls from the same number.
@@ -134,13 +134,3 @@ class _Program:
         if any(entry.get("is_too_large") for _, entry in outcomes):
             raise ProgramStopped(reports.too_much_stored(self._limits))
         return results
-
-    async def _require_the_same_calls(self, id_: str, calls: Sequence[ToolCall]) -> None:
-        """A stored result or a waiting approval must never go to another call than its own."""
-        now = {"calls": digest(compact(calls), 16)}
-
-        async def noted(_: RunnableConfig) -> Entry:
-            return now
-
-        if (await self._journal.entry(id_, noted))["calls"] != now["calls"]:
-            raise ProgramStopped(reports.NOT_AS_BEFORE)
