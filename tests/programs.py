@@ -5,6 +5,7 @@ from textwrap import dedent
 import psutil
 from langchain_core.tools import ToolException, tool
 
+from langchain_toolsearch.code.checker import close_kept
 from langchain_toolsearch.scripted import call
 
 from .agents import by_keyword
@@ -54,5 +55,11 @@ def is_refund(tool, runtime):
     return tool.name == "refund"
 
 
+def programs_running():
+    close_kept()
+    return sandboxes()
+
+
 def sandboxes():
+    """The processes of programs and of the type checker."""
     return [each for each in psutil.Process().children(recursive=True) if "monty" in each.name()]

@@ -11,8 +11,7 @@ MAX_SLEEP = 300
 """The most seconds that a program may sleep in all."""
 
 _MB = 1_000_000
-# The type checker's memory counts too.
-_LEAST_MEMORY = 20 * _MB
+_LEAST_MEMORY = 10 * _MB
 
 
 @dataclass(frozen=True, kw_only=True)

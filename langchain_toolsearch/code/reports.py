@@ -63,6 +63,10 @@ def tool_note(name: str, function: str, result_type: str | None) -> str:
     return f"In {RUN_CODE} it {' and '.join(facts)}" if facts else ""
 
 
+def could_not_check(error: Exception) -> str:
+    return f"The type checker could not read it ({error}). Send a shorter or simpler program."
+
+
 def too_many_calls(limits: ProgramLimits) -> str:
     return (
         f"A program may make {limits.max_calls} calls. The next ones would have passed that limit, "

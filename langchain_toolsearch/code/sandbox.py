@@ -7,19 +7,20 @@ program is therefore stored as its calls' results, and resumes by being replayed
 import json
 import os
 import signal
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, cached_property
+from contextlib import ExitStack, suppress
+from functools import cache
 from typing import Any
 
 import pydantic_monty as monty
 
-from .check import Mistake, missing_features, type_errors
+from .checker import Checker, close_kept, keep, take_kept
 from .clock import Clock
 from .limits import ProgramLimits
+from .mistakes import Mistake
 from .output import Printed, shown
-from .reports import too_many_calls
+from .reports import could_not_check, too_many_calls
 from .steps import Ending, ProgramStopped, Request, Result
 
 # Monty starts a host function as soon as it is called. Behind a coroutine, a call runs only when it
@@ -42,8 +43,8 @@ async def __run__(name, arguments):
 _FUNCTION = "def {0}(*unnamed, **named): return __prepare__('{0}', unnamed, named)\n"
 _PROGRAM_FILE = "<python-input-1>"
 _MOST_HOST_CALLS = 100_000
-# Monty's time limit does not cover its type checker.
-_SECONDS_TO_CHECK = 10
+# Monty's time limit does not cover the parsing of a program, or the sending of its values.
+_SECONDS_TO_SPARE = 10
 
 Step = list[Request] | Ending
 """The calls for which the program now waits, or else how it ended."""
@@ -94,12 +95,14 @@ class Sandbox:
         }
         return self._run(lambda: self._snapshot.resume(answers))
 
-    def close(self) -> Future[None]:
-        """End the subprocess, even if the program is running."""
+    def close(self, *, is_cancelled: bool = False) -> Future[None]:
+        """End the subprocess, even if the program is running. A cancelled run keeps no checker."""
         self._is_closed = True
         if self._pid and self._step and not self._step.done():
             with suppress(OSError):
                 os.kill(self._pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        if is_cancelled:
+            self._thread.submit(close_kept)
         closed = self._thread.submit(self._resources.close)
         self._thread.shutdown(wait=False)
         return closed
@@ -108,56 +111,50 @@ class Sandbox:
         self._step = self._thread.submit(self._until_it_waits, begin)
         return self._step
 
-    @cached_property
-    def _pool(self) -> monty.Monty:
-        timeout = self._limits.max_seconds + _SECONDS_TO_CHECK
-        return self._resources.enter_context(monty.Monty(min_processes=0, request_timeout=timeout))
-
-    @contextmanager
-    def _session(self, **options: Any) -> Iterator[monty.MontySession]:
-        limits: monty.ResourceLimits = {
-            "max_feed_duration_secs": self._limits.max_seconds,
-            "max_memory": self._limits.max_memory,
-            "max_suspensions": _MOST_HOST_CALLS + 2 * self._limits.max_calls,
-        }
-        with self._pool.checkout(limits=limits, **options) as session:
-            self._pid = session.worker_pid
-            if self._is_closed:
-                raise ProgramStopped("The run was cancelled.")
-            yield session
-
     def _check(self, stubs: str, functions: Collection[str]) -> list[Mistake]:
-        options = {"type_check_stubs": stubs, "type_check_format": "concise"}
-        with self._session(type_check=True, **options) as session:
+        kept = take_kept()
+        checker = kept or Checker()
+        try:
+            self._attach(checker.pid)
+            mistakes = checker.mistakes(self._code, stubs, functions)
+        except BaseException as error:
+            checker.close()
+            if not isinstance(error, monty.MontyError):
+                raise
+            # The one that was kept may have died meanwhile.
+            return self._check(stubs, functions) if kept else [(0, could_not_check(error))]
+        self._pid = None
+        keep(checker)
+        return mistakes
 
-            @cache
-            def works(statement: str) -> bool:
-                try:
-                    session.feed_run(statement, skip_type_check=True)
-                except monty.MontyError as error:
-                    return not isinstance(error.exception(), NameError | ImportError | SyntaxError)
-                return True
-
-            mistakes = missing_features(self._code, works)
-            try:
-                # Monty checks a program only on the way to running it, so a first line raises.
-                session.feed_run(f"int('')\n{self._code}")
-            except monty.MontyTypingError as error:
-                found = type_errors(error.display(), functions, works)
-                mistakes += [(max(line - 1, 0), message) for line, message in found]
-            except monty.MontyError:
-                # That was our line, or else a mistake at which the run will stop as well.
-                pass
-            return sorted(mistakes)
+    def _attach(self, pid: int | None) -> None:
+        """Note the subprocess that `close` must kill."""
+        self._pid = pid
+        if self._is_closed:
+            raise ProgramStopped("The run was cancelled.")
 
     def _start(self, seed: int) -> Any:
-        policy = {"datetime": "call_host", "sleep": "call_host", "random_start": {"seed": seed}}
-        self._running = self._resources.enter_context(self._session(os_policy=policy))
-        self._running.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, self._functions)))
-        return self._running.feed_start(self._code, print_callback=self.printed)
+        limits, enter = self._limits, self._resources.enter_context
+        pool = monty.Monty(min_processes=0, request_timeout=limits.max_seconds + _SECONDS_TO_SPARE)
+        checkout = enter(pool).checkout(
+            limits={
+                "max_feed_duration_secs": limits.max_seconds,
+                "max_memory": limits.max_memory,
+                "max_suspensions": _MOST_HOST_CALLS + 2 * limits.max_calls,
+            },
+            os_policy={
+                "datetime": "call_host",
+                "sleep": "call_host",
+                "random_start": {"seed": seed},
+            },
+        )
+        self._session = enter(checkout)
+        self._attach(self._session.worker_pid)
+        self._session.feed_run(_PRELUDE + "".join(map(_FUNCTION.format, self._functions)))
+        return self._session.feed_start(self._code, print_callback=self.printed)
 
     def _ending(self, value: Any) -> Ending:
-        if forgotten := self._running.feed_run("[n for n in __idle__ if __idle__[n]]"):
+        if forgotten := self._session.feed_run("[n for n in __idle__ if __idle__[n]]"):
             names = ", ".join(map(str, forgotten))
             return Ending(error=f"Calls of {names} had no `await`, so those did not run.")
         return Ending(value=shown(value))

@@ -35,7 +35,7 @@ _types: WeakKeyDictionary[Binding, _Types] = WeakKeyDictionary()
 
 
 def stubs_for(functions: Mapping[str, Binding], code: str) -> str:
-    """Return the stub file under which to check the program `code`.
+    """Return the declarations under which to check the program `code`.
 
     Each tool is an async function, named by its key. If this Python cannot parse the program, the
     stubs check only the functions' names and that they are awaited.
@@ -69,15 +69,13 @@ class _StubFile:
         self._typing, self._builtins = f"{self._own}typing", f"{self._own}builtins"
         self.any = f"{self._typing}.Any"
         self._lines = [f"import typing as {self._typing}, builtins as {self._builtins}"]
-        self._functions: list[str] = []
         self._numbers = count(1)
 
     @property
     def text(self) -> str:
-        return "\n".join([*self._lines, f"__all__ = {self._functions!r}"])
+        return "\n".join(self._lines)
 
     def add_function(self, name: str, parameters: list[str], result: str) -> None:
-        self._functions.append(name)
         self._lines.append(f"async def {name}({', '.join(parameters)}) -> {result}: ...")
 
     def parameters(self, binding: Binding, calls: Calls) -> list[str]:

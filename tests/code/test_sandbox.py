@@ -10,7 +10,7 @@ from langchain_toolsearch.code.limits import MAX_OUTPUT
 from langchain_toolsearch.code.sandbox import Sandbox
 from langchain_toolsearch.code.steps import Ending, Result
 
-from ..programs import sandboxes
+from ..programs import programs_running
 
 STUBS = """from typing import Any
 async def echo(*, value: Any = ..., size: int | None = ...) -> Any: ..."""
@@ -162,7 +162,7 @@ def test_prints_past_the_limit_are_dropped_and_the_program_goes_on():
 def test_a_sandbox_that_crashes_ends_its_program_with_an_error():
     sandbox = Sandbox("await echo()", ProgramLimits())
     [request] = sandbox.start(["echo"], 1, Clock(NEW_YEAR)).result()
-    [process] = sandboxes()
+    [process] = programs_running()
     process.kill()
     ending = sandbox.resume({request.id: Result("1")}).result()
     sandbox.close().result()
@@ -175,4 +175,4 @@ def test_closing_ends_a_program_at_any_moment(delay):
     sandbox.start([], 1, Clock(NEW_YEAR))
     time.sleep(delay)
     sandbox.close().result()
-    assert [each for each in sandboxes() if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert [each for each in programs_running() if each.status() != psutil.STATUS_ZOMBIE] == []

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from langchain_core.tools import StructuredTool, Tool, tool
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from langchain_toolsearch.code.checker import Checker
 from langchain_toolsearch.code.stubs import stubs_for
 from langchain_toolsearch.files.definitions import read_definitions
 from langchain_toolsearch.tools.binding import Binding
@@ -75,18 +76,16 @@ EACH_ROW = "found = (await rows())['result']\nfor row in found:\n    "
 @pytest.fixture(scope="module")
 def refusal():
     """A function that returns the checker's objections to a program, or an empty string."""
-    with monty.Monty(min_processes=0, max_processes=1) as pool:
+    checker = Checker()
 
-        def check(code, functions=FUNCTIONS):
-            options = {"type_check_stubs": stubs_for(functions, code), "type_check": True}
-            with pool.checkout(**options, type_check_format="concise") as session:
-                try:
-                    session.feed_start(code)
-                except monty.MontyTypingError as error:
-                    return error.display()
-            return ""
+    def check(code, functions=FUNCTIONS):
+        return "\n".join(
+            f"[{rule}] {text}"
+            for _, rule, text in (checker.findings(code, stubs_for(functions, code)))
+        )
 
-        yield check
+    yield check
+    checker.close()
 
 
 @pytest.mark.parametrize(
@@ -209,7 +208,7 @@ def test_a_servers_text_stays_text(refusal, text):
     functions = {"t": served(schema, schema), "evil_twin": FUNCTIONS["owner"]}
     assert refusal(f"(await t(**{{{text!a}: 'a'}}))[{text!a}]", functions) == ""
     said = refusal("(await t(x=[]))['y']\nawait evil()", functions)
-    assert said.count("error[invalid-argument-type]") == 2
+    assert said.count("[invalid-argument-type]") == 2
     assert "Name `evil` used when not defined" in said
 
 

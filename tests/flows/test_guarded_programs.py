@@ -24,7 +24,7 @@ from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, by_keyword, load
 from ..neighbours import TitledAgent, TitledGraph, ask
-from ..programs import is_refund, program, sandboxes, shop, shop_tools
+from ..programs import is_refund, program, programs_running, shop, shop_tools
 from ..samples import make
 
 ONE_BY_ONE = """
@@ -76,7 +76,7 @@ def test_each_guarded_call_is_asked_about_and_nothing_runs_twice(guarded, ran):
 
 def test_a_paused_program_has_no_process(guarded):
     assert guarded(program(ONE_BY_ONE)).run().asked
-    assert sandboxes() == []
+    assert programs_running() == []
 
 
 def test_parallel_calls_are_asked_about_together_and_a_rejected_one_raises(guarded, ran):

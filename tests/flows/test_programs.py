@@ -14,7 +14,7 @@ from langchain_toolsearch import ProgramLimits
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, by_keyword, find, load, use
-from ..programs import program, sandboxes, shop, shop_tools
+from ..programs import program, programs_running, sandboxes, shop, shop_tools
 from ..samples import make
 from ..servers import eventually
 
@@ -129,7 +129,7 @@ def test_a_bug_in_a_tool_raises_as_it_does_in_a_direct_call(result):
 
     with pytest.raises(KeyError, match="bug"):
         result("await broken()", broken)
-    assert sandboxes() == []
+    assert programs_running() == []
 
 
 def test_the_output_is_cut_at_max_result_and_a_calls_result_is_not(result):

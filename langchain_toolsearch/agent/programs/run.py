@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 
 from langchain_core.messages import ToolMessage
@@ -66,14 +67,17 @@ class _Program:
         self._room = self._limits.max_paused_size
 
     async def run(self) -> ToolMessage:
-        last_words = None
+        last_words, is_cancelled = None, False
         try:
             async with used_once(self._waiter):
                 ending = await self._to_the_end()
         except ProgramStopped as stop:
             ending, last_words = Ending(error=stop.reason), stop.last_words
+        except (CancelledError, KeyboardInterrupt):
+            is_cancelled = True
+            raise
         finally:
-            await self._waiter.result(self._sandbox.close())
+            await self._waiter.result(self._sandbox.close(is_cancelled=is_cancelled))
         self._scratch.commit()
         text = reports.report(self._code, ending, self._sandbox.printed.text, self._calls)
         result = self._call.answer(text, error=bool(ending.error or ending.mistakes))

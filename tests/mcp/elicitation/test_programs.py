@@ -9,7 +9,7 @@ from langgraph.types import Command
 from langchain_toolsearch import ToolSearch
 
 from ...agents import BUILDERS, Driver, load
-from ...programs import program, sandboxes
+from ...programs import program, programs_running
 from ...servers import Callbacks, from_a_registry, on_sdk_2
 from ..test_programs import indexed, with_all
 from .test_attribution import STDIO, with_the_users_name
@@ -44,7 +44,7 @@ def test_each_question_pauses_the_program_and_nothing_is_sent_twice(drive, index
     for number in (1, 2, 3):
         # A resume with no answer must not use the last answer again.
         [question] = run.run(None).output["__interrupt__"]
-        assert (question.value["tool_name"], sandboxes()) == ("book", [])
+        assert (question.value["tool_name"], programs_running()) == ("book", [])
         run.run(Command(resume=row(number)))
     assert effects(team) == ["notes", "reserved", "booked [1, 2]", "reserved", "booked [3]"]
     assert json.loads(run.results[0].text) == ["booked [1, 2] for bob", "booked [3] for bob"]

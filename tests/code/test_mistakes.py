@@ -1,7 +1,5 @@
 import pytest
 
-from langchain_toolsearch.code.check import type_errors
-
 from .test_sandbox import EchoRun
 
 
@@ -60,7 +58,3 @@ def test_a_certain_mistake_is_refused_before_any_call_with_its_line_and_its_mend
     run = EchoRun(f"await echo()\n{mistake}")
     assert run.batches == []
     assert advice in " ".join(message for line, message in run.ending.mistakes if line == 2)
-
-
-def test_findings_in_a_form_that_we_do_not_know_refuse_the_program():
-    assert type_errors("something new", [], lambda _: True) == [(0, "something new")]

@@ -12,12 +12,13 @@ from contextlib import suppress
 from ..tools.valid_names import SEARCH_TOOL
 from .usage import parsed
 
+Finding = tuple[int, str, str]
+"""A line of the program, a rule of the type checker, and its message."""
 Mistake = tuple[int, str]
 """A line of the program, and what is wrong there."""
 Works = Callable[[str], bool]
 """Says whether the sandbox can run a statement."""
 
-_DIAGNOSTIC = re.compile(r"^main\.py:(\d+):\d+: \w+\[([\w-]+)\] (.*)$", re.MULTILINE)
 _ALWAYS_WRONG = {
     "invalid-await",
     "missing-argument",
@@ -38,12 +39,9 @@ _KEY = re.compile(r'"(?:[^"\\]|\\.)*"')
 _BUILT_IN_METHODS = {*dir(str), *dir(list), *dir(dict)}
 
 
-def type_errors(diagnostics: str, functions: Collection[str], works: Works) -> list[Mistake]:
+def type_errors(findings: list[Finding], functions: Collection[str], works: Works) -> list[Mistake]:
     """Return those of the type checker's findings that are certain."""
-    if not (found := _DIAGNOSTIC.findall(diagnostics)):
-        # A format that we do not know is no reason to run the program.
-        return [(0, diagnostics.strip())]
-    judged = ((int(line), _judged(rule, text, functions, works)) for line, rule, text in found)
+    judged = ((line, _judged(rule, text, functions, works)) for line, rule, text in findings)
     return [(line, message) for line, message in judged if message]
 
 
@@ -91,7 +89,7 @@ def missing_features(code: str, works: Works) -> list[Mistake]:
     """Return what the program uses and the sandbox lacks, but finds only when it gets there."""
     with suppress(SyntaxError):
         nodes = parsed(code)
-        return sorted({*_missing_imports(nodes, works), *_missing_language(nodes, works)})
+        return [*_missing_imports(nodes, works), *_missing_language(nodes, works)]
     return []
 
 
