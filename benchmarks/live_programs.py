@@ -4,20 +4,30 @@ Usage: python -m benchmarks.live_programs provider:name [--tasks N]
 """
 
 import argparse
+import json
 import re
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from langchain_core.messages import ToolMessage
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import ToolException, tool
 from typing_extensions import TypedDict
 
-from langchain_toolsearch import ToolIndex, ToolSearch, create_search_agent
+from langchain_toolsearch import ToolIndex, ToolIndexMiddleware, ToolSearch
 from langchain_toolsearch.cli.models import load_model
 
 from .common import table
 
 TRIES, MODEL_CALLS = 3, 5
-INSTRUCTION = "Write a program for run_code that prints only the answer."
+INSTRUCTION = """Do each task with one call of run_code, whose program prints the answer. Example:
+<tool_call>
+{"name": "run_code", "arguments": {"code": "text = await read_note(name='todo'); print(text[:9])"}}
+</tool_call>
+The tools need no import."""
+FROM_TEXT = "from_text_"
 # Model-labelled. No tool returns an answer itself, so a program must work each one out.
 TASKS = {
     "How many orders are there?": 7,
@@ -74,6 +84,19 @@ def read_note(name: str) -> str:
     return look_up(NOTES, name)
 
 
+@wrap_model_call
+def take_a_call_from_text(request, handler):
+    """A small model may write its call as text. This test is about the program in it."""
+    response = handler(request)
+    reply = response.result[-1]
+    if not reply.tool_calls and (start := re.search(r'\{"code":', reply.text)):
+        with suppress(ValueError):
+            arguments, _ = json.JSONDecoder().raw_decode(reply.text, start.start())
+            call = {"name": "run_code", "args": arguments, "id": FROM_TEXT + uuid.uuid4().hex}
+            return AIMessage("", tool_calls=[call])
+    return response
+
+
 @dataclass
 class Attempt:
     request: str
@@ -87,16 +110,17 @@ class Attempt:
 
     @property
     def marks(self):
-        """Whether there was a program, whether the first ran, and whether one was right."""
+        """Whether there was a program, it was a real call, it ran, and any was right."""
         results = [result for _, result in self.programs[:TRIES]]
         has_run = bool(results) and results[0].status != "error"
-        return [bool(results), has_run, any(map(self.is_right, results))]
+        is_a_call = bool(results) and not results[0].tool_call_id.startswith(FROM_TEXT)
+        return [bool(results), is_a_call, has_run, any(map(self.is_right, results))]
 
 
 def attempt(agent, request, answer):
     """Run the agent until a program is right, or the model has had its tries."""
     made, calls, replies = Attempt(request, answer), {}, 0
-    start = {"messages": f"{request} {INSTRUCTION}"}
+    start = {"messages": f"{request} Call run_code."}
     seen = 1
     for state in agent.stream(start, stream_mode="values"):
         new, seen = state["messages"][seen:], len(state["messages"])
@@ -129,7 +153,8 @@ def run(model, title, tasks=None):
         for each in (list_orders, get_price, read_note)
     ]
     search = ToolSearch(ToolIndex(tools, strategy="keyword"), always=tools, code=True)
-    agent, attempts = create_search_agent(model, search), []
+    middleware, attempts = [ToolIndexMiddleware(search), take_a_call_from_text], []
+    agent = create_agent(model, system_prompt=INSTRUCTION, middleware=middleware)
     for request, answer in list(TASKS.items())[:tasks]:
         attempts.append(made := attempt(agent, request, answer))
         show_failures(made)
@@ -138,7 +163,13 @@ def run(model, title, tasks=None):
     totals = [sum(column) for column in zip(*(each.marks for each in attempts), strict=True)]
     table(
         title,
-        ["request", "wrote a program", "its first program ran", f"right within {TRIES} tries"],
+        [
+            "request",
+            "wrote a program",
+            "as a real call",
+            "its first program ran",
+            f"right within {TRIES} tries",
+        ],
         [*rows, ["all", *(f"{total} of {len(attempts)}" for total in totals)]],
     )
 

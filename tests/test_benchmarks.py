@@ -66,18 +66,18 @@ def test_a_wrong_answer_and_a_repeated_or_missing_write_are_faults(tmp_path):
 
 def test_a_program_can_answer_each_live_task(capsys):
     live_programs.run(ScriptedModel(replies=list(map(program, LIVE_PROGRAMS))), "scripted")
-    assert "| all | 10 of 10 | 10 of 10 | 10 of 10 |" in capsys.readouterr().out
+    assert "| all | 10 of 10 | 10 of 10 | 10 of 10 | 10 of 10 |" in capsys.readouterr().out
 
 
 def test_the_live_test_counts_and_shows_what_went_wrong(capsys):
     replies = [
-        *[program("len(await list_ordres())"), program(LIVE_PROGRAMS[0])],
+        *['{"arguments": {"code": "len(await list_ordres())"}}', program(LIVE_PROGRAMS[0])],
         "It is 55.",
         *[program("await list_orders()")] * live_programs.TRIES,
         *[call("list_orders")] * live_programs.MODEL_CALLS,
     ]
     live_programs.run(ScriptedModel(replies=replies), "scripted", tasks=4)
     printed = capsys.readouterr().out
-    assert "| all | 2 of 4 | 1 of 4 | 1 of 4 |" in printed
+    assert "| all | 2 of 4 | 1 of 4 | 1 of 4 | 1 of 4 |" in printed
     assert "len(await list_ordres())\n```\nThe model read:" in printed
     assert "The model wrote no program. It said: 'It is 55.'" in printed

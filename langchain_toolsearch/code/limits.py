@@ -20,7 +20,7 @@ class ProgramLimits:
 
     Args:
         max_seconds: The running time. Waiting for a tool or a person does not count.
-        max_memory: The sandbox's memory, in bytes.
+        max_memory: The sandbox's memory in bytes, and the size of all arguments and results.
         max_calls: The number of tool calls.
         max_parallel: The number of calls that run at once. Further calls wait for their turn.
         max_paused_size: The bytes of compressed results that are stored, so that the program can

@@ -72,7 +72,8 @@ def _undefined(name: str, functions: Collection[str], works: Works) -> str:
     if name == SEARCH_TOOL:
         return f"A program cannot search. Call {SEARCH_TOOL} first, outside the program."
     listed = f"Its tools are: {', '.join(functions)}." if functions else "It has no tools yet."
-    return f"The program has no `{name}`. {listed} Load others with {SEARCH_TOOL}."
+    others = f"Load others with {SEARCH_TOOL}, or call them directly."
+    return f"The program has no `{name}`. {listed} {others}"
 
 
 def _unknown_key(signature: str, key: str) -> str | None:

@@ -15,9 +15,10 @@ SCHEMA: dict[str, Any] = {
     "required": ["code"],
 }
 TOO_LONG = f"A program may have at most {MAX_CODE:,} characters."
-NOT_AS_BEFORE = (
-    "It took another path when it was resumed, so it was stopped. Calls after those below may "
-    "have run too, so check before you repeat them."
+NOT_AS_BEFORE = "It took another path than before its pause."
+MORE_MAY_HAVE_RUN = (
+    "It could not be resumed where it had paused. More calls may have run than are listed here, so "
+    "check before you repeat any."
 )
 ONE_AT_A_TIME = "This agent runs one program in each turn. Run this one in your next turn."
 EDITED = "Those are the arguments after a review."
@@ -47,12 +48,12 @@ class CallRecord(NamedTuple):
 def description(limits: ProgramLimits) -> str:
     return (
         "Run a Python program that calls tools. Use it for large results or many calls: you read "
-        "only what it prints and its last expression. Each loaded tool is an async function with "
-        "keyword arguments, as in `data = await tool_name(id=1)`, so load tools with "
-        f"{SEARCH_TOOL} first. A call returns parsed JSON or text, and raises RuntimeError if it "
-        f"fails. asyncio.gather runs calls in parallel. At most {limits.max_calls} calls. "
-        "Modules: asyncio, collections, csv, datetime, itertools, json, math, re, statistics. "
-        "No files or network, and no variable outlasts the program."
+        f"only what it prints and its last expression. Load tools with {SEARCH_TOOL} first. Each "
+        "is then defined as an async function with keyword arguments, which returns parsed JSON "
+        f"or text, and raises RuntimeError if it fails. At most {limits.max_calls} calls; "
+        "asyncio.gather runs them in parallel. It has the most common standard modules, and no "
+        "files or network. No variable outlasts it. Write top-level code, with no main(), as in "
+        "`data = await tool_name(id=1); print(len(data))`."
     )
 
 
@@ -71,6 +72,13 @@ def too_many_calls(limits: ProgramLimits) -> str:
     return (
         f"A program may make {limits.max_calls} calls. The next ones would have passed that limit, "
         "so none of them ran. Split the work among several programs."
+    )
+
+
+def too_much_held(limits: ProgramLimits) -> str:
+    return (
+        f"Its calls' arguments and results passed the limit of {limits.max_memory:,} characters. "
+        "Split the work among several programs."
     )
 
 
@@ -97,7 +105,7 @@ def report(code: str, ending: Ending, printed: str, calls: Sequence[CallRecord])
         parts = [f"The program failed. {at(ending.line, ending.error)}"]
         parts += [advice for words, advice in _ADVICE.items() if words in ending.error]
         parts += ["These calls had been made. Do not repeat those that ran:"] if calls else []
-        parts += map(_call, calls) if calls else ["No call had run."]
+        parts += map(_call, calls) if calls else ["It made no call."]
         return "\n".join([*parts, "It printed:", printed] if printed else parts)
     # Middleware may add the same words to every result.
     notes = {call.note: _call(call) for call in calls if call.note and call.note != EDITED}

@@ -1,13 +1,11 @@
 """Reads from a program's text how it uses its functions and their results. Nothing is run."""
 
 import ast
-import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from textwrap import dedent
 
 NOT_AWAITED = object()
 """Stands for an argument that is another call, with no `await` before it."""
@@ -27,14 +25,6 @@ def parsed(code: str) -> list[ast.AST]:
         return list(ast.walk(ast.parse(code, _FILE_NAME)))
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error)) from None
-
-
-def unwrapped_code(code: str) -> str:
-    """Return a program without the Markdown fence or the indentation that a model gave it."""
-    fenced = re.fullmatch(r"```\w*\r?\n(.*)```", code.strip(), re.DOTALL)
-    code = fenced[1] if fenced else code
-    # `dedent` also changes the blank lines inside a string, so it is used only where it must be.
-    return dedent(code) if re.match(r"[\r\n]*[ \t]", code) else code
 
 
 @dataclass

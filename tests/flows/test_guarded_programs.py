@@ -1,6 +1,7 @@
 """A call from a program passes every guard, and a paused program repeats nothing."""
 
 import operator
+from textwrap import dedent
 from typing import Annotated
 
 import pytest
@@ -135,6 +136,12 @@ def test_a_program_that_would_repeat_a_call_in_another_form_is_stopped(guarded, 
     monkeypatch.setattr("langchain_toolsearch.code.clock._TICK", 1000)
     assert "another path" in run.decide("approve").results[0].text
     assert len(ran) == 1
+
+
+def test_a_replay_that_fails_early_warns_of_the_calls_that_it_did_not_reach(guarded, monkeypatch):
+    run = guarded(program("import time\ntime.sleep(0.01)" + dedent(ONE_BY_ONE))).run()
+    monkeypatch.setattr("langchain_toolsearch.code.clock.MAX_SLEEP", 0)
+    assert "More calls may have run" in run.decide("approve").results[0].text
 
 
 def test_an_approval_does_not_hold_for_a_call_that_differs_in_a_replay(guarded, ran, monkeypatch):

@@ -239,6 +239,13 @@ class TestLimits:
     def test_a_program_that_fills_its_memory_is_stopped(self, result):
         assert "MemoryError" in result("'x' * 300_000_000").text
 
+    def test_arguments_count_as_memory_after_the_program_has_let_go_of_them(self, result, ran):
+        code = "for _ in range(100):\n    await send(text='x' * 1_000_000)"
+        send = make("send", schema={"type": "object"}, ran=ran)
+        answer = result(code, send, code=ProgramLimits(max_memory=10**7))
+        assert "limit of 10,000,000" in answer.text
+        assert len(ran) == 9
+
     def test_results_past_the_size_of_a_pause_stop_it(self, result, ran):
         code = "await list_orders(count=5000)\nawait refund(order=1)"
         answer = result(code, code=ProgramLimits(max_paused_size=1000))

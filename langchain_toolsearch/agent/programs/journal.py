@@ -41,7 +41,7 @@ class Journal:
         self._stored: dict[str, Entry] = {}
         self._asked: set[str] = set()
         self._batches: dict[str, str] = {}
-        """The digest of each stored batch's calls, by the batch's id."""
+        """By id, the digest of the calls of each stored batch that is still to be replayed."""
         self._batch: dict[str, str] = {}
 
     def read(self) -> None:
@@ -68,7 +68,12 @@ class Journal:
         if self._batches.get(batch, calls) != calls:
             raise ProgramStopped(reports.NOT_AS_BEFORE)
         self._batch = {batch: calls}
-        return batch not in self._batches
+        return self._batches.pop(batch, None) is None
+
+    @property
+    def is_replayed(self) -> bool:
+        """True if the program has come to every batch that an earlier run of it began."""
+        return not any(self._program in batch for batch in self._batches)
 
     async def entry(self, place: str, work: Work) -> Entry:
         """Return the entry for this place in the program. `work` makes it if there is none yet."""

@@ -12,10 +12,10 @@ from langchain_core.tools import BaseTool, StructuredTool
 from ...code import reports
 from ...code.clock import Clock
 from ...code.limits import MAX_CODE, MAX_SLEEP
+from ...code.mending import mended
 from ...code.reports import CallRecord
 from ...code.steps import Ending, ProgramStopped, Request, Result
 from ...code.stubs import stubs_for
-from ...code.usage import unwrapped_code
 from ...digests import digest
 from ...search.calls import BATCH_ID, Call
 from ...search.turn import Turn
@@ -57,7 +57,7 @@ class _Program:
 
         assert turn.tools.search.code
         self._limits = turn.tools.search.code
-        self._turn, self._call, self._code = turn, call, unwrapped_code(code)
+        self._turn, self._call, self._code = turn, call, mended(code)
         self._host, self._waiter = host, waiter
         self._id = digest(compact([turn.message.id, call.id, call.key, code]), 16)
         self._journal = Journal(self._id, waiter)
@@ -65,6 +65,8 @@ class _Program:
         self._sandbox = Sandbox(self._code, self._limits)
         self._calls: list[CallRecord] = []
         self._room = self._limits.max_paused_size
+        self._held = 0
+        """The characters of the arguments and results so far, which stay in this process."""
 
     async def run(self) -> ToolMessage:
         last_words, is_cancelled = None, False
@@ -79,6 +81,8 @@ class _Program:
         finally:
             await self._waiter.result(self._sandbox.close(is_cancelled=is_cancelled))
         self._scratch.commit()
+        if not self._journal.is_replayed:
+            ending = Ending(error=f"{reports.MORE_MAY_HAVE_RUN} {ending.error}", line=ending.line)
         text = reports.report(self._code, ending, self._sandbox.printed.text, self._calls)
         result = self._call.answer(text, error=bool(ending.error or ending.mistakes))
         calls = [{"name": call.name, "is_error": call.error is not None} for call in self._calls]
@@ -121,7 +125,8 @@ class _Program:
             Call(f"{id_}_{at}", self._names[each.function], each.arguments).as_tool_call()
             for at, each in enumerate(requests)
         ]
-        is_new = self._journal.begin(id_, digest(compact(calls), 16))
+        self._hold([written := compact(calls)])
+        is_new = self._journal.begin(id_, digest(written, 16))
         if is_new and (ahead := self._clock.now - time.time()) > 0:
             await self._waiter.sleep(min(ahead, MAX_SLEEP))
         batch = Batch(id_, calls, self._scratch, self._host, self._journal, self._waiter)
@@ -137,4 +142,10 @@ class _Program:
             self._clock.move_to(entry.get("time", 0))
         if any(entry.get("is_too_large") for _, entry in outcomes):
             raise ProgramStopped(reports.too_much_stored(self._limits))
+        self._hold([result.text for result in results])
         return results
+
+    def _hold(self, texts: Sequence[str]) -> None:
+        self._held += sum(map(len, texts))
+        if self._held > self._limits.max_memory:
+            raise ProgramStopped(reports.too_much_held(self._limits))
