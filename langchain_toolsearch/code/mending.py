@@ -2,26 +2,28 @@
 
 import ast
 import re
-from contextlib import suppress
 from textwrap import dedent
 
 from .usage import parsed
 
 
-def mended(code: str) -> str:
-    """Return a program without a Markdown fence, an indent of the whole, or imports of tools."""
+def unfenced(code: str) -> str:
+    """Return a program without a Markdown fence, and without an indent of the whole."""
     fenced = re.fullmatch(r"```\w*\r?\n(.*)```", code.strip(), re.DOTALL)
     code = fenced[1] if fenced else code
     # `dedent` also changes the blank lines inside a string, so it is used only where it must be.
-    code = dedent(code) if re.match(r"[\r\n]*[ \t]", code) else code
-    with suppress(SyntaxError):
-        return _without_tool_imports(code) if "from tools import" in code else code
-    return code
+    return dedent(code) if re.match(r"[\r\n]*[ \t]", code) else code
 
 
-def _without_tool_imports(code: str) -> str:
+def without_tool_imports(code: str) -> str:
     """Replace each `from tools import ...` by its aliases, and keep every line's number."""
-    imports = [n for n in parsed(code) if isinstance(n, ast.ImportFrom) and n.module == "tools"]
+    try:
+        nodes = parsed(code) if "from tools import" in code else []
+    except SyntaxError:
+        return code
+    imports = [n for n in nodes if isinstance(n, ast.ImportFrom) and n.module == "tools"]
+    if not imports:
+        return code
     # A node's columns count bytes.
     lines = code.encode().splitlines(keepends=True)
     for node in sorted(imports, key=lambda each: (each.lineno, each.col_offset), reverse=True):

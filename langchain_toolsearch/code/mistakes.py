@@ -53,7 +53,7 @@ def _judged(rule: str, message: str, functions: Collection[str], works: Works) -
     if rule == "invalid-syntax":
         return None if _TOLERATED.search(message) else message
     if "Coroutine" in found and "Coroutine" not in expected and rule != "invalid-assignment":
-        return f"{message}. A call needs `await`, as in (await tool())[0]."
+        return f"{message}. A call needs `await` before it."
     if wrong_key := _WRONG_KEY.search(message):
         return _unknown_key(*wrong_key.groups())
     if rule in _ALWAYS_WRONG:

@@ -1,8 +1,12 @@
 import pytest
 
-from langchain_toolsearch.code.mending import mended
+from langchain_toolsearch.code.mending import unfenced, without_tool_imports
 
 from .test_sandbox import EchoRun
+
+
+def mended(code):
+    return without_tool_imports(unfenced(code))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 from ...code import reports
 from ...code.clock import Clock
 from ...code.limits import MAX_CODE, MAX_SLEEP
-from ...code.mending import mended
+from ...code.mending import unfenced, without_tool_imports
 from ...code.reports import CallRecord
 from ...code.steps import Ending, ProgramStopped, Request, Result
 from ...code.stubs import stubs_for
@@ -57,7 +57,8 @@ class _Program:
 
         assert turn.tools.search.code
         self._limits = turn.tools.search.code
-        self._turn, self._call, self._code = turn, call, mended(code)
+        self._turn, self._call, self._written = turn, call, unfenced(code)
+        self._code = without_tool_imports(self._written[: MAX_CODE + 1])
         self._host, self._waiter = host, waiter
         self._id = digest(compact([turn.message.id, call.id, call.key, code]), 16)
         self._journal = Journal(self._id, waiter)
@@ -83,7 +84,7 @@ class _Program:
         self._scratch.commit()
         if not self._journal.is_replayed:
             ending = Ending(error=f"{reports.MORE_MAY_HAVE_RUN} {ending.error}", line=ending.line)
-        text = reports.report(self._code, ending, self._sandbox.printed.text, self._calls)
+        text = reports.report(self._written, ending, self._sandbox.printed.text, self._calls)
         result = self._call.answer(text, error=bool(ending.error or ending.mistakes))
         calls = [{"name": call.name, "is_error": call.error is not None} for call in self._calls]
         result.artifact = {"calls": calls}
@@ -91,7 +92,7 @@ class _Program:
         return result
 
     async def _to_the_end(self) -> Ending:
-        if len(self._code) > MAX_CODE:
+        if len(self._written) > MAX_CODE:
             raise ProgramStopped(reports.TOO_LONG)
         if may_have_restarted(self._turn):
             await self._waiter.off_the_loop(self._journal.read)
