@@ -45,6 +45,8 @@ class TurnRecord(TypedDict):
     """The version of each own tool that the policies cover, or None if the tool was hidden."""
     gated: NotRequired[list[str]]
     """The names of the covered tools that were called and need approval."""
+    removed: NotRequired[list[str]]
+    """The names of our tools that later middleware took out, and that no program may call."""
     approved: list[str]
     """The seals of the approved calls."""
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import pytest
 from langchain.agents import AgentState
 from langchain.agents.middleware import (
+    AgentMiddleware,
     HumanInTheLoopMiddleware,
     ModelCallLimitMiddleware,
     PIIMiddleware,
@@ -17,10 +18,12 @@ from langchain.agents.middleware import (
 from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import StructuredTool, tool
+from langgraph.graph import add_messages
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
+from pydantic import BaseModel
 
-from langchain_toolsearch import SearchState
+from langchain_toolsearch import LoadedTools, SearchState
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, by_keyword, load
@@ -209,6 +212,17 @@ def test_a_tools_state_updates_reach_later_calls_and_the_graph(drive, ran):
     assert (run.state["notes"], run.state["title"]) == (["first", "a", "b"], "b")
 
 
+def test_a_program_pauses_in_a_graph_whose_state_is_a_pydantic_model(mode, ran):
+    class State(BaseModel):
+        messages: Annotated[list, add_messages]
+        loaded_tools: LoadedTools = {}
+
+    search = shop(ran, needs_approval=is_refund)
+    run = Driver("node", mode, search, [program(TOGETHER), "ok"], state_schema=State).run()
+    run.decide("approve", "reject")
+    assert sorted(ran) == [("look", 0), ("refund", 1)]
+
+
 def test_the_wrapper_of_a_tool_node_sees_each_call(mode, ran):
     seen = []
 
@@ -282,6 +296,27 @@ class TestOtherMiddleware:
         run = beside(no_refunds, program(TOGETHER)).run()
         assert ran == [("look", 0)]
         assert "removed this call" in run.results[0].text
+
+    def test_a_tool_that_later_middleware_takes_out_of_the_request_is_no_function(self, agent, ran):
+        class WithoutRefunds(AgentMiddleware):
+            def wrap_model_call(self, request, handler):
+                tools = [each for each in request.tools if each.name != "refund"]
+                return handler(request.override(tools=tools))
+
+            async def awrap_model_call(self, request, handler):
+                return await self.wrap_model_call(request, handler)
+
+        replies = [program("await refund(order=1)"), program("await look(order=2)"), "ok"]
+        agent(shop(ran), replies, after=[WithoutRefunds()]).run()
+        assert ran == [("look", 2)]
+
+    def test_a_reviewer_can_be_asked_about_the_program_itself(self, beside, ran):
+        reviewer = HumanInTheLoopMiddleware({"run_code": True, "refund": True})
+        run = beside(reviewer, program("await refund(order=1)")).run()
+        assert run.asked == ["run_code"]
+        assert run.decide("approve").asked == ["refund"]
+        run.decide("approve")
+        assert ran == [("refund", 1)]
 
     def test_a_retry_repeats_only_the_call_that_failed(self, beside, ran):
         failures = [OSError("down")]

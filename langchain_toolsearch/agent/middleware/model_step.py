@@ -70,6 +70,8 @@ class ModelStep:
                 message, loaded = unwrapped(message, calls), tools.with_use_of(calls)
             if called := sorted(self._visible.keys() & {call.name for call in calls}):
                 self._record["gated"] = [n for n in called if self._visible[n].is_gated(tools)]
+            if tools.search.code and (removed := self._plan.removed()):
+                self._record["removed"] = removed
             message = carrying(message, loaded, state["messages"])
             result = [message if each is reply else each for each in response.result]
             response = replace(response, result=result)

@@ -26,6 +26,17 @@ class Plan:
     way: LoadingMode | None
     latest: Rendering | None = None
     """The rendering of the last version, which is the one that a fallback or a router sends."""
+    tools: Sequence[AnyTool] = ()
+    """The tools of that version."""
+
+    def removed(self) -> list[str]:
+        """Return the names of our tools that later middleware has taken out of the request."""
+        sent = set(map(name_of, self.tools))
+        return (
+            [tool.name for tool in self.latest.tools if tool.name not in sent]
+            if self.latest
+            else []
+        )
 
 
 @dataclass(frozen=True)
@@ -72,7 +83,7 @@ class SearchRequest(ModelRequest[Any]):
             new = _Version(old.plan, target, history, rendering)
             object.__setattr__(self, "messages", list(new.rendering.messages))
             object.__setattr__(self, "tools", _tools(self.tools, old.rendering, new))
-        old.plan.latest = new.rendering
+        old.plan.latest, old.plan.tools = new.rendering, self.tools
         object.__setattr__(self, "version", new)
 
 

@@ -112,7 +112,8 @@ class _Program:
 
     async def _checked(self, config: RunnableConfig) -> Entry:
         """Check the program, and fix all that its run depends on besides its calls' results."""
-        functions = self._turn.tools.functions()
+        offered, removed = self._turn.tools.functions(), self._turn.record.get("removed", ())
+        functions = {name: each for name, each in offered.items() if each.name not in removed}
         checking = self._sandbox.check(stubs_for(functions, self._code), functions)
         return {
             "mistakes": await self._waiter.result(checking),
