@@ -24,7 +24,7 @@ from .call_results import results_in, with_result
 from .internals.checkpointed import arun_all, returned, run_all
 from .internals.paused_work import as_interrupted
 from .internals.tool_nodes import one_call, parts_of
-from .internals.waiter import Waiter, without_a_loop
+from .internals.waiter import GraphWaiter, without_a_loop
 from .nesting import carrying
 from .programs.host import RunCall
 from .programs.node_host import node_host
@@ -75,7 +75,7 @@ class NodeRun:
             return await arun_all(jobs, config)
         return await asyncio.gather(*(run(config) for _, run in jobs))
 
-    async def parts_for(self, call: ToolCall, config: RunnableConfig, waiter: Waiter) -> Any:
+    async def parts_for(self, call: ToolCall, config: RunnableConfig, waiter: GraphWaiter) -> Any:
         """Carry out one call, and return its messages and commands."""
         verdict = next(each for each in self._verdicts if each.call.id == call["id"])
         return (await self._carry_out(verdict, config, waiter))["parts"]
@@ -96,13 +96,13 @@ class NodeRun:
         return [Command(update=update), *commands] if commands else update
 
     def _run(self, verdict: Verdict, config: RunnableConfig) -> _Outcome:
-        return without_a_loop(self._carry_out)(verdict, config, Waiter(is_async=False))
+        return without_a_loop(self._carry_out)(verdict, config, GraphWaiter(is_async=False))
 
     async def _arun(self, verdict: Verdict, config: RunnableConfig) -> _Outcome:
-        return await self._carry_out(verdict, config, Waiter(is_async=True))
+        return await self._carry_out(verdict, config, GraphWaiter(is_async=True))
 
     async def _carry_out(
-        self, verdict: Verdict, config: RunnableConfig, waiter: Waiter
+        self, verdict: Verdict, config: RunnableConfig, waiter: GraphWaiter
     ) -> _Outcome:
         call, node = verdict.call, self._node
         if finished := self._finished.get(call.key):
@@ -158,7 +158,7 @@ class NodeRun:
         return [] if message is last_ai_message(turn.history) else [message]
 
 
-def _caller(turn: Turn, state: Any, options: dict[str, Any], waiter: Waiter) -> RunCall:
+def _caller(turn: Turn, state: Any, options: dict[str, Any], waiter: GraphWaiter) -> RunCall:
     return partial(NodeRun(turn, {}, state, options).parts_for, waiter=waiter)
 
 

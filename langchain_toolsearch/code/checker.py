@@ -25,10 +25,10 @@ _FIRST_LINE = "None()"
 _FINDING = re.compile(r"^main\.py:(\d+):\d+: \w+\[([\w-]+)\] (.*)$", re.MULTILINE)
 
 _lock = new_lock()
-_kept: tuple["Checker", threading.Timer] | None = None
+_kept: tuple["TypeChecker", threading.Timer] | None = None
 
 
-class Checker:
+class TypeChecker:
     """One subprocess, for one thread at a time. Each method may raise `monty.MontyError`."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Checker:
         return True
 
 
-def take_kept() -> Checker | None:
+def take_kept() -> TypeChecker | None:
     """Return the checker that was kept, if there is one. The caller must keep it or close it."""
     global _kept
     with _lock:
@@ -85,7 +85,7 @@ def take_kept() -> Checker | None:
     return kept[0] if kept else None
 
 
-def keep(checker: Checker) -> None:
+def keep(checker: TypeChecker) -> None:
     """Keep a checker for the next program. It is closed if it is worn or another one is kept."""
     global _kept
     with _lock:

@@ -15,13 +15,13 @@ from typing import Any
 
 import pydantic_monty as monty
 
-from .checker import Checker, close_kept, keep, take_kept
+from .checker import TypeChecker, close_kept, keep, take_kept
 from .clock import Clock
 from .limits import ProgramLimits
 from .mistakes import Mistake
 from .output import Printed, shown
 from .reports import could_not_check, too_many_calls
-from .steps import Ending, ProgramStopped, Request, Result
+from .steps import Ending, PendingCall, ProgramStopped, Result
 
 # Monty starts a host function as soon as it is called. Behind a coroutine, a call runs only when it
 # is awaited, as in Python. `next` is mended, since Monty makes a list of a generator expression.
@@ -46,7 +46,7 @@ _MOST_HOST_CALLS = 100_000
 # Monty's time limit does not cover the parsing of a program, or the sending of its values.
 _SECONDS_TO_SPARE = 10
 
-Step = list[Request] | Ending
+Step = list[PendingCall] | Ending
 """The calls for which the program now waits, or else how it ended."""
 
 
@@ -74,7 +74,7 @@ class Sandbox:
         self._is_closed = False
         self._snapshot: Any = None
         self._waiting_at = 0
-        self._requests: list[Request] = []
+        self._requests: list[PendingCall] = []
         self._sleeping: dict[int, float] = {}
 
     def check(self, stubs: str, functions: Collection[str]) -> Future[list[Mistake]]:
@@ -113,7 +113,7 @@ class Sandbox:
 
     def _check(self, stubs: str, functions: Collection[str]) -> list[Mistake]:
         kept = take_kept()
-        checker = kept or Checker()
+        checker = kept or TypeChecker()
         try:
             self._attach(checker.pid)
             mistakes = checker.mistakes(self._code, stubs, functions)
@@ -207,7 +207,7 @@ class Sandbox:
             return snapshot.resume({"exception": TypeError(str(error))})
         if len(self._requests) > self._limits.max_calls:
             raise ProgramStopped(too_many_calls(self._limits))
-        self._requests.append(Request(snapshot.call_id, name, arguments))
+        self._requests.append(PendingCall(snapshot.call_id, name, arguments))
         return snapshot.resume({"future": ...})
 
     def _wake(self, pending: Collection[int]) -> list[int]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 
-class Request(NamedTuple):
+class PendingCall(NamedTuple):
     """A call that a program waits for."""
 
     id: int

@@ -59,8 +59,8 @@ def test_a_program_that_cannot_be_checked_does_not_run(monkeypatch):
         psutil.Process(self.pid).kill()
         return findings(self, code, stubs)
 
-    findings = checker.Checker.findings
-    monkeypatch.setattr(checker.Checker, "findings", killed)
+    findings = checker.TypeChecker.findings
+    monkeypatch.setattr(checker.TypeChecker, "findings", killed)
     assert "could not read it" in mistakes("1")[0][1]
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from langchain_core.tools import StructuredTool, Tool, tool
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from langchain_toolsearch.code.checker import Checker
+from langchain_toolsearch.code.checker import TypeChecker
 from langchain_toolsearch.code.stubs import stubs_for
 from langchain_toolsearch.files.definitions import read_definitions
 from langchain_toolsearch.tools.binding import Binding
@@ -76,7 +76,7 @@ EACH_ROW = "found = (await rows())['result']\nfor row in found:\n    "
 @pytest.fixture(scope="module")
 def refusal():
     """A function that returns the checker's objections to a program, or an empty string."""
-    checker = Checker()
+    checker = TypeChecker()
 
     def check(code, functions=FUNCTIONS):
         return "\n".join(

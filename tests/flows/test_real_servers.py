@@ -79,7 +79,8 @@ def test_a_program_joins_the_reference_servers(tmp_path):
             # FastMCP's `add` has no annotations, so it may destroy too.
             talk = Driver(kind, "sync", search, replies).run().decide("approve")
             assert talk.asked == ["write_file"]
-            *values, picture = json.loads(talk.decide("approve").results[-1].text)
+            last_value = talk.decide("approve").results[-1].text.splitlines()[-1]
+            *values, picture = json.loads(last_value)
             keys = ["conditions", "humidity", "temperature"]
             assert values == [True, keys, "", "The sum of 1 and 2 is 3."]
             assert "[The tool returned image/png" in picture

@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_LOOKS = 0.05
 _looking = new_lock()
 
 
-class Waiter:
+class GraphWaiter:
     """Waits as the graph does. In a sync graph each method blocks, as `without_a_loop` needs.
 
     Args:
@@ -78,7 +78,7 @@ def _ctrl_c() -> KeyboardInterrupt | None:
 
 
 def without_a_loop(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, _T]:
-    """Make a sync function of a coroutine function that waits only through a sync `Waiter`."""
+    """Make a sync function of a coroutine function that waits only through a sync `GraphWaiter`."""
 
     def run(*arguments: _P.args, **options: _P.kwargs) -> _T:
         try:

@@ -27,10 +27,10 @@ from ..approval import areview, review
 from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
 from ..internals import guards, outer_hooks, siblings
-from ..internals.waiter import Waiter
+from ..internals.waiter import GraphWaiter
 from ..migrations import AdoptedTurn, may_wait_for_us
 from ..offered_tools import OfferGuard, RefusedRunError, admitted
-from ..programs.host import Host
+from ..programs.host import ProgramHost
 from ..programs.run import ENDS_RUN
 from ..tool_search import Searchable, as_search, refuse_options
 from .deferred import DeferredTools, new_search_tool
@@ -190,7 +190,7 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     def _outermost(self, *, is_sure: bool = True) -> Outermost:
         return Outermost(self.search, lambda call: self._tool_step(call.state, call), is_sure)
 
-    def _program_host(self, request: ToolCallRequest, waiter: Waiter) -> Host:
+    def _program_host(self, request: ToolCallRequest, waiter: GraphWaiter) -> ProgramHost:
         return host_of(self._deferred.middleware_of(request.runtime.tools), request, waiter)
 
     def _model_step(self, request: ModelRequest[Any]) -> ModelStep:

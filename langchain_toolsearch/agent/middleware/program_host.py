@@ -14,14 +14,16 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from ..internals import siblings
 from ..internals.guards import EDITS
 from ..internals.tool_nodes import one_call, parts_of
-from ..internals.waiter import Waiter
-from ..programs.host import Host, RunCall
+from ..internals.waiter import GraphWaiter
+from ..programs.host import ProgramHost, RunCall
 from ..programs.scratch import ScratchState
 from ..wrappers import Wrapper, chained
 from .tool_step import TURN
 
 
-def host_of(middleware: Sequence[Any], request: ToolCallRequest, waiter: Waiter) -> Host:
+def host_of(
+    middleware: Sequence[Any], request: ToolCallRequest, waiter: GraphWaiter
+) -> ProgramHost:
     """Return the host for a program in an agent that has this middleware, ours among it."""
     # A batch of calls is no call of the model.
     judges = [each for each in middleware if not isinstance(each, ModelCallLimitMiddleware)]
@@ -46,4 +48,4 @@ def host_of(middleware: Sequence[Any], request: ToolCallRequest, waiter: Waiter)
     ) -> list[Any]:
         return parts_of(await waiter.invoke(node, one_call(call, scratch.value), config))
 
-    return Host(request.state, "messages", [TURN, EDITS], lambda _: guards, caller)
+    return ProgramHost(request.state, "messages", [TURN, EDITS], lambda _: guards, caller)

@@ -22,8 +22,8 @@ from ..call_results import Writes, with_result
 from ..internals.guards import EDITS
 from ..internals.paused_work import as_interrupted
 from ..internals.tool_nodes import found_no_tool
-from ..internals.waiter import Waiter
-from ..programs.host import Host
+from ..internals.waiter import GraphWaiter
+from ..programs.host import ProgramHost
 from ..programs.run import program_tool
 from ..state import read_loaded
 
@@ -130,7 +130,7 @@ class ToolStep:
         # LangGraph drops the channels that are no keys of the state.
         return Command(update=dict(writes) | {"messages": messages})
 
-    def route(self, host: Callable[[Waiter], Host]) -> _Routed:
+    def route(self, host: Callable[[GraphWaiter], ProgramHost]) -> _Routed:
         """Return the request with the tool that it may run, or else the reply to it."""
         call, tool_call = self._call, self._tool_call
         if self.turn.edits:

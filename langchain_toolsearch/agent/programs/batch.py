@@ -16,8 +16,8 @@ from ...code.steps import ProgramStopped, Result
 from ...code.values import result_of
 from ...search.calls import Call, last_ai_message
 from ..call_results import results_in
-from ..internals.waiter import Waiter
-from .host import Host, RunCall
+from ..internals.waiter import GraphWaiter
+from .host import ProgramHost, RunCall
 from .journal import Entry, Journal
 from .scratch import ScratchState, writes_of
 from .watcher import ResultWatcher
@@ -34,9 +34,9 @@ class Batch:
         id_: str,
         calls: Sequence[ToolCall],
         scratch: ScratchState,
-        host: Host,
+        host: ProgramHost,
         journal: Journal,
-        waiter: Waiter,
+        waiter: GraphWaiter,
     ) -> None:
         self._id, self._scratch, self._host = id_, scratch, host
         self._journal, self._waiter = journal, waiter

@@ -13,7 +13,7 @@ RunCall = Callable[[ToolCall, RunnableConfig], Awaitable[Any]]
 """Runs one call through every check, and gives the messages and commands that came of it."""
 
 
-class Host(NamedTuple):
+class ProgramHost(NamedTuple):
     state: Any
     messages_key: str
     local_keys: Collection[str]

@@ -18,7 +18,7 @@ from ...tools.tokens import compact
 from ..internals.checkpointed import arun_all, run_all
 from ..internals.lost_writes import current_writes, lost_writes
 from ..internals.spent_answers import tasks_that_asked, withhold_answer
-from ..internals.waiter import Waiter, without_a_loop
+from ..internals.waiter import GraphWaiter, without_a_loop
 
 FORMAT = 1
 _MARK = "toolsearch_program"
@@ -35,7 +35,7 @@ class Journal:
         waiter: Waits as the graph does.
     """
 
-    def __init__(self, program: str, waiter: Waiter) -> None:
+    def __init__(self, program: str, waiter: GraphWaiter) -> None:
         self._program, self._waiter = program, waiter
         self._config = get_config()
         self._stored: dict[str, Entry] = {}

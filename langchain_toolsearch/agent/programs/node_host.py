@@ -8,9 +8,9 @@ from langchain_core.runnables import RunnableLambda
 from ...search.calls import last_ai_message, with_edits
 from ...search.turn import Turn, empty_record
 from ..approval import areview, review
-from ..internals.waiter import Waiter
+from ..internals.waiter import GraphWaiter
 from ..wrappers import Wrapper, with_innermost
-from .host import Host, RunCall
+from .host import ProgramHost, RunCall
 from .scratch import ScratchState
 
 _APPROVED = "toolsearch_approved"
@@ -20,9 +20,9 @@ def node_host(
     outer: Turn,
     state: Any,
     options: dict[str, Any],
-    caller_for: Callable[[Turn, Any, dict[str, Any], Waiter], RunCall],
-    waiter: Waiter,
-) -> Host:
+    caller_for: Callable[[Turn, Any, dict[str, Any], GraphWaiter], RunCall],
+    waiter: GraphWaiter,
+) -> ProgramHost:
     """Return the host for a program that the `outer` turn calls, in a node with these options."""
     tools, key = outer.tools, options.get("messages_key", "messages")
 
@@ -52,7 +52,7 @@ def node_host(
 
         return await tools.search.off_the_loop(admitted) if waiter.is_async else admitted()
 
-    return Host(state, key, [_APPROVED], guards, caller)
+    return ProgramHost(state, key, [_APPROVED], guards, caller)
 
 
 def _decisions(turn: Turn, key: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ...code.clock import Clock
 from ...code.limits import MAX_CODE, MAX_SLEEP
 from ...code.mending import unfenced, without_tool_imports
 from ...code.reports import CallRecord
-from ...code.steps import Ending, ProgramStopped, Request, Result
+from ...code.steps import Ending, PendingCall, ProgramStopped, Result
 from ...code.stubs import stubs_for
 from ...digests import digest
 from ...search.calls import BATCH_ID, Call
@@ -22,9 +22,9 @@ from ...search.turn import Turn
 from ...tools.tokens import compact
 from ..call_results import may_have_restarted
 from ..internals.spent_answers import used_once
-from ..internals.waiter import Waiter, without_a_loop
+from ..internals.waiter import GraphWaiter, without_a_loop
 from .batch import JUMP, Batch, result_in
-from .host import Host
+from .host import ProgramHost
 from .journal import Entry, Journal
 from .scratch import ScratchState
 
@@ -32,11 +32,11 @@ ENDS_RUN = "toolsearch_ends_run"
 """The key in a result's `response_metadata` for the last message of a run that a guard ended."""
 
 
-def program_tool(turn: Turn, call: Call, host: Callable[[Waiter], Host]) -> BaseTool:
+def program_tool(turn: Turn, call: Call, host: Callable[[GraphWaiter], ProgramHost]) -> BaseTool:
     """Return the tool that answers this call of `run_code`."""
 
     async def run(code: str, *, is_async: bool = True) -> ToolMessage:
-        waiter = Waiter(is_async, heeds_ctrl_c=True)
+        waiter = GraphWaiter(is_async, heeds_ctrl_c=True)
         return await _Program(turn, call, code, host(waiter), waiter).run()
 
     return StructuredTool(
@@ -51,7 +51,9 @@ def program_tool(turn: Turn, call: Call, host: Callable[[Waiter], Host]) -> Base
 class _Program:
     """One run of a program. After a pause it starts again, and the journal answers its calls."""
 
-    def __init__(self, turn: Turn, call: Call, code: str, host: Host, waiter: Waiter) -> None:
+    def __init__(
+        self, turn: Turn, call: Call, code: str, host: ProgramHost, waiter: GraphWaiter
+    ) -> None:
         # Monty is an extra.
         from ...code.sandbox import Sandbox
 
@@ -122,7 +124,7 @@ class _Program:
             "time": time.time(),
         }
 
-    async def _make_calls(self, id_: str, requests: Sequence[Request]) -> list[Result]:
+    async def _make_calls(self, id_: str, requests: Sequence[PendingCall]) -> list[Result]:
         calls = [
             Call(f"{id_}_{at}", self._names[each.function], each.arguments).as_tool_call()
             for at, each in enumerate(requests)
