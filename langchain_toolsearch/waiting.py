@@ -47,14 +47,12 @@ def settled(value: _T | Awaitable[_T], what: str) -> _T:
             "ainvoke or astream, and atools_for in place of tools_for."
         )
 
-    async def awaited() -> Any:
+    async def wait() -> Any:
         return await value
 
     loop = _LOOP.get()
     result: _T = (
-        asyncio.run_coroutine_threadsafe(awaited(), loop).result()
-        if loop
-        else asyncio.run(awaited())
+        asyncio.run_coroutine_threadsafe(wait(), loop).result() if loop else asyncio.run(wait())
     )
     return result
 

@@ -6,7 +6,7 @@ what the tool needs to go on. The next resume value is then the answer to that q
 
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from langgraph.types import interrupt
 
 from ...search import prompts
 from .running_node import configurable
-from .spent_answers import aanswer_used_once, answer_used_once
+from .spent_answers import used_once
 
 _MARK = "toolsearch_paused"
 # Under a plain `ToolNode`, the calls of a turn share one task.
@@ -43,11 +43,7 @@ async def resumable(
 ) -> AsyncIterator["PausedWork"]:
     """Yield the pauses of one tool call. An answer that the block reads is used only once."""
     work = PausedWork(keys, schema)
-    async with AsyncExitStack() as stack:
-        if work.has_paused and is_sync:
-            stack.enter_context(answer_used_once())
-        elif work.has_paused:
-            await stack.enter_async_context(aanswer_used_once())
+    async with used_once(is_async=not is_sync) if work.has_paused else nullcontext():
         yield work
 
 

@@ -14,7 +14,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
 from .lost_writes import WritesByTask, current_writes
-from .waiter import GraphWaiter
 
 # This write clears the resume value. LangGraph stores that value under a task id of zeros.
 _NO_ANSWER, _NO_TASK = [("__resume__", None)], "00000000-0000-0000-0000-000000000000"
@@ -80,8 +79,9 @@ def withhold_answer(config: RunnableConfig, asked: Collection[str]) -> None:
 
 
 @asynccontextmanager
-async def used_once(waiter: GraphWaiter) -> AsyncIterator[None]:
-    if waiter.is_async:
+async def used_once(*, is_async: bool) -> AsyncIterator[None]:
+    """Do what `answer_used_once` does, in a coroutine that may serve a sync graph."""
+    if is_async:
         async with aanswer_used_once():
             yield
     else:

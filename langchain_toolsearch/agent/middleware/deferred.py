@@ -92,8 +92,7 @@ class DeferredTools:
 
     def middleware_of(self, registered: Sequence[BaseTool]) -> Sequence[Any]:
         """Return all middleware of the agent with these tools, for a program's calls to pass."""
-        agent = next(filter(None, map(self._agents.get, map(_key, registered))), None)
-        if agent is None:
+        if (agent := self._owner_of(registered)) is None:
             raise RuntimeError(
                 "ToolIndexMiddleware cannot see this agent's other middleware, so a program's "
                 "calls would miss its guards. Pass it to create_agent itself, in middleware=."
@@ -117,8 +116,12 @@ class DeferredTools:
     def _any_are_deferred(self) -> bool:
         return any(agent.tools for agent in self._newest_first())
 
+    def _owner_of(self, tools: Sequence[AnyTool]) -> _Agent | None:
+        """Return the agent whose `search_tools` is among these tools."""
+        return next(filter(None, map(self._agents.get, map(_key, tools))), None)
+
     def _agent_with(self, tools: Sequence[AnyTool]) -> _Agent:
-        if agent := next(filter(None, map(self._agents.get, map(_key, tools))), None):
+        if agent := self._owner_of(tools):
             return agent
         # Earlier middleware has removed `search_tools`, so the deferred tools must tell the agent.
         deferred = list(filter(is_deferred, tools))

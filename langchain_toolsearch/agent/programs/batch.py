@@ -45,7 +45,6 @@ class Batch:
         self._start = len(scratch.messages)
         scratch.messages.append(self._message)
         self._watcher = ResultWatcher()
-        self._run_call: RunCall | None = None
 
     async def guard(self, *, may_count: bool) -> None:
         """Run the steps that judge the calls. If `may_count`, they may change the graph's state."""
@@ -65,37 +64,39 @@ class Batch:
             if jump or (self._message.id != self._id and not self._message.tool_calls):
                 raise ProgramStopped(reports.STOPPED, self._message.text or reports.STOPPED)
 
-    async def run(self, at_once: int, room: int) -> list[tuple[ToolCall, Entry]]:
-        """Return each call as it was carried out, with its entry. `room` is the bytes left."""
+    async def run(self, at_once: int, room: int) -> list[tuple[ToolCall, Entry, Result]]:
+        """Return each call as it was made, with its entry and result. `room` is the bytes left."""
         scratch, self._room = self._scratch, room
         guarded = {call["id"]: call for call in self._message.tool_calls}
         later = scratch.messages[self._start :]
         replies = {each.tool_call_id: each for each in later if isinstance(each, ToolMessage)}
         calls = [guarded.get(call["id"], call) for call in self._requested]
         due = [call for call in calls if call["id"] in guarded and call["id"] not in replies]
+        made: dict[str, Entry] = {}
         if due:
-            self._run_call = await self._host.caller(scratch, self._watcher.wrapper)
-        work = [(str(call["id"]), partial(self._call, call)) for call in due]
-        made = dict(zip(dict(work), await self._journal.entries(work, at_once), strict=True))
+            run_call = await self._host.caller(scratch, self._watcher.wrapper)
+            work = [(str(call["id"]), partial(self._call, run_call, call)) for call in due]
+            made = dict(zip(dict(work), await self._journal.entries(work, at_once), strict=True))
         outcomes = []
         for call in calls:
             id_ = str(call["id"])
             reply = result_of(replies[id_]) if id_ in replies else Result(reports.REMOVED, True)
-            outcomes.append((call, made.get(id_) or self._entry(reply)))
-            scratch.apply(outcomes[-1][1].get("writes", ()))
+            entry = made.get(id_) or self._entry(reply)
+            result = result_in(entry)
+            outcomes.append((call, entry, result))
+            scratch.apply(entry.get("writes", ()))
             if id_ not in replies:
                 # A guard may judge the next calls by the results so far.
-                text, is_error = result_in(outcomes[-1][1])
-                scratch.messages.append(Call(id_, call["name"], {}).answer(text, error=is_error))
+                answer = Call(id_, call["name"], {}).answer(result.text, error=result.is_error)
+                scratch.messages.append(answer)
         return outcomes
 
     async def _ask(self, guard: Runnable[Any, Any], config: RunnableConfig) -> Entry:
         return {"writes": writes_of(await self._waiter.invoke(guard, self._scratch.value, config))}
 
-    async def _call(self, call: ToolCall, config: RunnableConfig) -> Entry:
-        assert self._run_call
+    async def _call(self, run_call: RunCall, call: ToolCall, config: RunnableConfig) -> Entry:
         try:
-            parts = await self._run_call(call, config)
+            parts = await run_call(call, config)
         except ToolException as error:
             parts = [Call.of(call, dispatching=False).answer(str(error))]
         commands = [part for part in parts if isinstance(part, Command)]

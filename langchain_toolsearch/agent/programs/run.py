@@ -23,7 +23,7 @@ from ...tools.tokens import compact
 from ..call_results import may_have_restarted
 from ..internals.spent_answers import used_once
 from ..internals.waiter import GraphWaiter, without_a_loop
-from .batch import JUMP, Batch, result_in
+from .batch import JUMP, Batch
 from .host import ProgramHost
 from .journal import Entry, Journal
 from .scratch import ScratchState
@@ -74,7 +74,7 @@ class _Program:
     async def run(self) -> ToolMessage:
         last_words, is_cancelled = None, False
         try:
-            async with used_once(self._waiter):
+            async with used_once(is_async=self._waiter.is_async):
                 ending = await self._to_the_end()
         except ProgramStopped as stop:
             ending, last_words = Ending(error=stop.reason), stop.last_words
@@ -137,14 +137,14 @@ class _Program:
         # Programs side by side would each count their calls from the same number.
         await batch.guard(may_count=self._turn.is_first_program(self._call))
         outcomes = await batch.run(self._limits.max_parallel, self._room)
-        results = [result_in(entry) for _, entry in outcomes]
-        for asked, (made, entry), (text, is_error) in zip(calls, outcomes, results, strict=True):
+        results = [result for *_, result in outcomes]
+        for asked, (made, entry, (text, is_error)) in zip(calls, outcomes, strict=True):
             error = text if is_error else None
             note = entry.get("note", "") if made == asked else reports.EDITED
             self._calls.append(CallRecord(made["name"], made["args"], error, note))
             self._room -= len(entry["result"])
             self._clock.move_to(entry.get("time", 0))
-        if any(entry.get("is_too_large") for _, entry in outcomes):
+        if any(entry.get("is_too_large") for _, entry, _ in outcomes):
             raise ProgramStopped(reports.too_much_stored(self._limits))
         self._hold([result.text for result in results])
         return results
