@@ -318,7 +318,8 @@ class TestOtherMiddleware:
         run.decide("approve")
         assert ran == [("refund", 1)]
 
-    def test_a_retry_repeats_only_the_call_that_failed(self, beside, ran):
+    @pytest.mark.parametrize("retried", [None, ["run_code"]], ids=["each call", "the program"])
+    def test_a_retry_repeats_only_the_call_that_failed(self, beside, ran, retried):
         failures = [OSError("down")]
 
         @tool
@@ -327,20 +328,7 @@ class TestOtherMiddleware:
             if failures:
                 raise failures.pop()
 
-        retry = ToolRetryMiddleware(initial_delay=0)
-        run = beside(retry, program("await refund(order=1)\nawait flaky()"), more=[flaky]).run()
-        assert (run.results[0].status, ran) == ("success", [("refund", 1)])
-
-    def test_a_retry_of_the_whole_program_repeats_no_call(self, beside, ran):
-        failures = [OSError("down")]
-
-        @tool
-        def flaky():
-            """Fail once."""
-            if failures:
-                raise failures.pop()
-
-        retry = ToolRetryMiddleware(tools=["run_code"], initial_delay=0)
+        retry = ToolRetryMiddleware(tools=retried, initial_delay=0)
         run = beside(retry, program("await refund(order=1)\nawait flaky()"), more=[flaky]).run()
         assert (run.results[0].status, ran) == ("success", [("refund", 1)])
 
