@@ -43,7 +43,7 @@ logger = logging.getLogger(__name__)
 MAX_QUERY = 20_000
 _FULL_RESTARTS = 3
 _SECONDS_FOR_OTHER_USERS = 10
-_Rank = Callable[[Scope, int], Iterable[tuple[Document, float]]]
+_Rank = Callable[[Scope], Iterable[tuple[Document, float]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,12 +196,14 @@ class IndexCore:
         allow: Allow | None,
         *,
         fall_back: bool = False,
+        spare: int = 0,
     ) -> list[Hit]:
         """Search the shared catalog or a user's, with the index's strategy or its keyword part.
 
         `allow` may wait for an event loop that is itself waiting to change the index. So the lock
         is released while `allow` runs, and a change in that time restarts the search, which keeps
         the answers so far. With `fall_back`, the search goes on while Chroma is down.
+        Up to `spare` more hits follow the best `k`.
         """
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
@@ -224,16 +226,18 @@ class IndexCore:
                 unlocked(ask, document)
             return answers[document]
 
-        rank: _Rank = partial(strategy.rank, query)
+        rank: _Rank = lambda scope: strategy.rank(query, scope, k + spare)  # noqa: E731
         for restarts in count():
             if restarts <= _FULL_RESTARTS:
                 known = catalog.by_name
                 if isinstance(strategy, VectorStrategy):
                     request = strategy.request(query, None if server else k, fall_back=fall_back)
-                    rank = partial(strategy.answer, request)
+                    # Its candidates far outnumber `k`, and more of them could change the best.
+                    rank = partial(strategy.answer, request, k=k)
             with suppress(StaleRead), self._lock.reading() as unlocked:
                 scope = Scope(catalog, server, allow and partial(is_allowed, unlocked))
-                best = partial(_best, rank, scope, catalog.by_name, catalog.named_in(query), k)
+                named = catalog.named_in(query)
+                best = partial(_best, rank, scope, catalog.by_name, named, k + spare)
                 hits = best() if _has_state(strategy) else None
                 break
         hits = best() if hits is None else hits
@@ -305,7 +309,7 @@ def _best(
 ) -> list[Hit]:
     named = [document for document in named if document in scope]
     try:
-        scored = [p for p in rank(scope, k) if by_name.get(p[0].name) is p[0] and p[0] in scope]
+        scored = [p for p in rank(scope) if by_name.get(p[0].name) is p[0] and p[0] in scope]
     except QueryError:
         # A name such as `c++` need not be a valid pattern.
         if not named:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..errors import EmbeddingError
@@ -27,6 +28,8 @@ class Found:
     """True if the embedding model was down."""
     weak: Sequence[Hit] = ()
     """The hits that were dropped, because they scored too low."""
+    runners_up: Sequence[Hit] = ()
+    """The next best after `hits`, as many as the search was asked to spare."""
 
 
 def find(
@@ -61,41 +64,53 @@ def relevant(
     fall_back: bool = False,
     all_named: bool = True,
     catalog: Lookup | None = None,
+    spare: int = 0,
 ) -> Found:
     """Return the hits worth loading, and how far to trust them.
 
     With `fall_back`, a search goes on while Chroma is down, and hybrid search uses keywords while
     the embedding model is down. With `all_named`, a query that lists over `k` names gets them all.
+    `spare` is the most runners-up to return.
     """
     strategy, catalog = index.strategy, catalog or index.catalog
-    if all_named and k > 0 and len(query) <= MAX_QUERY:
-        k = max(k, len(catalog.names_asked(query)))
+    names = catalog.names_asked(query) if len(query) <= MAX_QUERY else []
+    if all_named and k > 0:
+        k = max(k, len(names))
+    search = partial(index.ranked, catalog=catalog, query=query, k=k, server=server, allow=allow)
     try:
-        ranked = index.ranked(strategy, catalog, query, k, server, allow, fall_back=fall_back)
+        ranked = search(strategy, fall_back=fall_back, spare=spare)
     except EmbeddingError as error:
         if not fall_back or not isinstance(strategy, HybridStrategy):
             raise
         logger.warning("Searching by keyword alone. %s", error)
         strategy = strategy.keywords
-        ranked = index.ranked(strategy, catalog, query, k, server, allow)
-    hits = strong(ranked, strategy)
-    kept = set(map(id, hits))
-    weak = [hit for hit in ranked if id(hit) not in kept]
-    if hits and hits[0].exact:
-        return Found(hits, False, keyword_only=strategy is not index.strategy, weak=weak)
+        ranked = search(strategy, spare=spare)
+    hits = strong(ranked[:k], strategy)
+    # The hits that are kept come first, as named tools lead and the others fall in score.
+    is_named = bool(hits) and hits[0].exact
+    has_runners_up = not (_is_unfit(ranked, strategy) or (is_named and names))
+    found = partial(
+        Found,
+        hits,
+        keyword_only=strategy is not index.strategy,
+        weak=ranked[len(hits) : k],
+        runners_up=ranked[len(hits) :][:spare] if has_runners_up else [],
+    )
+    if is_named:
+        return found(doubtful=False)
     best = script_of(hits[0].tool.description[:200]) if hits else None
     is_foreign = script_of(query) not in (None, catalog.language.script, best)
     is_weak = not hits or bool(strategy.doubt and hits[0].score < strategy.doubt)
     doubtful = is_weak or (is_foreign and not strategy.may_translate)
-    return Found(hits, doubtful, is_foreign and doubtful, strategy is not index.strategy, weak)
+    return found(doubtful=doubtful, in_other_script=is_foreign and doubtful)
 
 
 def strong(hits: list[Hit], strategy: Strategy) -> list[Hit]:
     """Keep the hits that the query names, and those that score close to the best."""
-    best = hits[0].score if hits else 0.0
-    if strategy.floor and best < strategy.floor:
+    if _is_unfit(hits, strategy):
         return [hit for hit in hits if hit.exact]
-    return [hit for hit in hits if not strategy.cut or hit.score >= strategy.cut * best]
+    least = strategy.cut * hits[0].score
+    return [hit for hit in hits if hit.exact or not strategy.cut or hit.score >= least]
 
 
 def server_meant(given: str, servers: Iterable[str]) -> str | None:
@@ -106,3 +121,7 @@ def server_meant(given: str, servers: Iterable[str]) -> str | None:
 
     alike = {server for server in servers if plain(server) == plain(given)}
     return given if given in alike else alike.pop() if len(alike) == 1 else None
+
+
+def _is_unfit(hits: list[Hit], strategy: Strategy) -> bool:
+    return not hits or bool(strategy.floor and hits[0].score < strategy.floor)
