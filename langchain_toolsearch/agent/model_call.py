@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from ..search.calls import latest_results, with_distinct_ids, with_unreadable_calls
 from ..search.cut_results import cut_results
 from ..search.loaded_state import READER
-from ..search.needs import need_to_search
+from ..search.needs import need_to_prefetch
 from ..search.offer import NOTE, WRONG_NODE
 from ..search.options import Options
 from ..search.prefetch import prefetched, query_in
@@ -39,9 +39,9 @@ def tools_to_offer(
     tools = ThreadTools(search, loaded, runtime, others, shared)
     if READER not in loaded and cut_results(history):
         tools = tools.after(tools.reader_update())
-    query = query_in(sent or history) if search.prefetch else ""
+    query = query_in(history if sent is None else sent) if search.prefetch else ""
     if query:
-        tools = tools.needing(need_to_search(search.core, query))
+        tools = tools.needing(need_to_prefetch(search, query))
     update = prefetched(tools, query) if query else None
     return (tools.after(update) if update else tools).as_offered()
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import convert_to_messages
 from langchain_core.tools import BaseTool
 
 from ..index.documents import Tools
@@ -35,7 +34,8 @@ class ToolSearch(Options):
         loading: How found tools reach the model. "auto" picks the best way for the model in use.
             "bind" adds them to the request's tools. "dispatch" gives their schemas as text, and
             calls go through `call_tool`.
-        prefetch: The most tools to load for a user's message before the model is called.
+        prefetch: The most tools to load for a user's message before the model is called. The
+            default is 5 if the search runs in this process, and otherwise 0, which turns it off.
         max_result: The most characters of a server's result that the model is sent.
         learn: Whether a successful call teaches the index the search or prefetch that found it.
         description: Added to what `search_tools` tells the model.
@@ -50,12 +50,14 @@ class ToolSearch(Options):
         cannot see the model, so "auto" means "bind" here. `SearchModelNode` can.
         """
         messages = field_of(state, "messages")
-        if self.prefetch and (messages is None or self.loading == "dispatch"):
+        # Under "dispatch", only a search's reply could show the model a definition.
+        can_prefetch = messages is not None and self.loading != "dispatch"
+        if self.prefetch and self.is_prefetch_explicit and not can_prefetch:
             raise ValueError(
                 'With tools_for, prefetch needs a "messages" key and tools that are bound. '
                 "Call the model through SearchModelNode."
             )
-        sent = convert_to_messages(messages) if self.prefetch else None
+        sent = messages if can_prefetch else ()
         tools = tools_to_offer(self, state, messages or (), runtime, sent=sent)
         if update := update_to(tools.state | {SENT_AS_IS: True}, state):
             write_state(KEY, update[KEY])

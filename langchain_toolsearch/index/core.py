@@ -59,9 +59,14 @@ class IndexCore:
     """What the rest of the package needs of an index, beyond its public API."""
 
     def __init__(
-        self, strategy: Strategy, hints: Mapping[str, Sequence[str]], resolver: NameResolver | None
+        self,
+        strategy: Strategy,
+        hints: Mapping[str, Sequence[str]],
+        resolver: NameResolver | None,
+        is_local: bool = False,
     ) -> None:
         self.strategy = strategy
+        self.is_local = is_local
         self.vectors = strategy if isinstance(strategy, VectorStrategy) else None
         self.catalog = Catalog()
         self._servers = ServerTools(self.catalog, resolver)

@@ -14,6 +14,7 @@ from ..tools.resolver import NameResolver
 from .catalog import Allow
 from .core import MAX_QUERY, Hit, IndexCore
 from .documents import Tools, distinct_tools
+from .locality import is_local
 from .retriever import IndexRetriever
 from .strategies.base import Strategy
 from .strategies.choice import StrategyName, chosen_strategy
@@ -47,7 +48,9 @@ class ToolIndex:
         resolver: NameResolver | None = None,
     ) -> None:
         ranker = chosen_strategy(strategy, embeddings, path, client, collection)
-        self._core = IndexCore(ranker, hints or {}, resolver)
+        self._core = IndexCore(
+            ranker, hints or {}, resolver, is_local(strategy, embeddings, client)
+        )
         self.add(tools)
 
     def __len__(self) -> int:

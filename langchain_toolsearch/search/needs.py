@@ -33,3 +33,9 @@ def need_to_search(index: IndexCore, query: str, server: str | None = None) -> N
     words = set(stems(query))
     named = [name for name in servers if (own := set(stems(name))) and own <= words]
     return Need(servers, named, is_search=True)
+
+
+def need_to_prefetch(search: Options, query: str) -> Need:
+    """Return the servers to contact for a user's message. By default, only those that it names."""
+    need = need_to_search(search.core, query)
+    return need if search.is_prefetch_explicit else Need(need.required, is_search=need.is_search)

@@ -35,6 +35,7 @@ from .option_names import refuse_unknown
 logger = logging.getLogger(__name__)
 
 MAX_BOUND = 128
+DEFAULT_PREFETCH = 5
 _LEAST_RESULT = 200
 
 Policy = Callable[[BaseTool, Any], bool | Awaitable[bool]]
@@ -56,7 +57,7 @@ class Options:
         allow: Policy | None = None,
         needs_approval: Policy | None = None,
         loading: Literal["auto", "bind", "dispatch"] = "auto",
-        prefetch: int = 0,
+        prefetch: int | None = None,
         max_result: int | None = MAX_RESULT,
         learn: bool = False,
         description: str | None = None,
@@ -66,7 +67,7 @@ class Options:
         refuse_unknown("ToolSearch", unknown)
         if loading not in ("auto", "bind", "dispatch"):
             raise ValueError(f'loading must be "auto", "bind" or "dispatch", not {loading!r}.')
-        if isinstance(prefetch, bool) or prefetch < 0:
+        if prefetch is not None and (isinstance(prefetch, bool) or prefetch < 0):
             raise ValueError(f"prefetch is a number of tools, such as 5, and not {prefetch!r}.")
         if max_result is not None and max_result < _LEAST_RESULT:
             raise ValueError(f"max_result is in characters, and at least {_LEAST_RESULT}.")
@@ -81,7 +82,12 @@ class Options:
         self.loading = loading
         if prefetch and isinstance(self.core.strategy, RegexStrategy):
             raise ValueError("A user's message is no pattern, so prefetch needs another strategy.")
-        self.prefetch = prefetch
+        self.searches_locally = self.core.is_local
+        """True if a user's message may be searched for unasked, since it stays in this process."""
+        self.is_prefetch_explicit = prefetch is not None
+        """False for the default prefetch, which gives way wherever it could do harm."""
+        default = DEFAULT_PREFETCH if self.searches_locally else 0
+        self.prefetch = default if prefetch is None else prefetch
         self.max_result = max_result
         if learn:
             self.core.teacher  # noqa: B018 - it raises if the strategy cannot learn

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import convert_to_messages
 
 from ..errors import IndexUnavailableError, QueryError
 from ..index.words import without_small_talk
@@ -19,9 +19,10 @@ logger = logging.getLogger(__name__)
 _EACH_END = 1_000
 
 
-def query_in(messages: Sequence[BaseMessage]) -> str:
+def query_in(messages: Sequence[Any]) -> str:
     """Return what the user wrote since the model's last reply, without any small talk."""
-    latest = takewhile(lambda each: each.type in ("human", "system"), reversed(messages))
+    newest_first = (convert_to_messages([each])[0] for each in reversed(messages))
+    latest = takewhile(lambda each: each.type in ("human", "system"), newest_first)
     text = "\n".join(reversed([each.text for each in latest if each.type == "human"]))
     if len(text) > 2 * _EACH_END:
         text = f"{text[:_EACH_END]}\n{text[-_EACH_END:]}"

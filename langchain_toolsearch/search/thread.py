@@ -69,7 +69,7 @@ class ThreadTools:
 
     def needing(self, need: Need) -> "ThreadTools":
         """Return the thread's tools after these servers have listed theirs for the run's user."""
-        if not (need.wanted or need.required):
+        if not any(need):
             return self
         tools = copy.copy(self)
         tools._look(need)

@@ -42,8 +42,13 @@ def test_it_keeps_the_prefix(seeing, index, provider):
     assert api.only_grew() and "Reserve a hotel room." in str(api.bodies[0])
 
 
-def test_it_is_off_by_default(drive, index):
-    assert drive(ToolSearch(index), ["ok"]).run(HOTEL).bound == [[]]
+def test_it_is_on_by_default(drive, index):
+    run = drive(ToolSearch(index), [call("book_hotel"), "ok"]).run(HOTEL)
+    assert run.results[0].text == "book_hotel ran"
+
+
+def test_zero_gives_the_plain_search_flow(drive, index):
+    assert drive(ToolSearch(index, prefetch=0), ["ok"]).run(HOTEL).bound == [[]]
 
 
 @pytest.mark.parametrize(

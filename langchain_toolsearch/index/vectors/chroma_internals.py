@@ -33,6 +33,11 @@ def embedded_settings() -> Settings:
     return Settings(chroma_api_impl=_EMBEDDED, is_persistent=False, anonymized_telemetry=False)
 
 
+def is_embedded(client: Any) -> bool:
+    """True for Chroma's own client on an engine in this process, and not for a wrapper of it."""
+    return type(client) is Client and client.get_settings().chroma_api_impl == _EMBEDDED
+
+
 def private_collection(configuration: Any) -> Collection:
     """Create a collection in memory, on an engine that stops when the collection is dropped.
 
