@@ -1,0 +1,1 @@
+"""Reads from definitions which ids a tool requires, and which ids a tool returns."""
