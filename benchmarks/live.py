@@ -93,7 +93,9 @@ def agent_for(kind, model, index, ran, options):
     middleware = [ModelCallLimitMiddleware(run_limit=options.model_calls)]
     if kind == "langchain":
         # That middleware sends names as they are, so it gets ones that it and providers accept.
-        names = (name_for_model(t.name, SEARCH_TOOLS.__contains__, index.__contains__) for t in index)
+        names = (
+            name_for_model(t.name, SEARCH_TOOLS.__contains__, index.__contains__) for t in index
+        )
         tools = [stand_in(tool, name, ran) for tool, name in zip(index, names, strict=True)]
         middleware.append(ToolSearchMiddleware(searchable_tools=tools))
     else:
@@ -110,7 +112,7 @@ def carry_out(attempt, agent, ran):
             attempt.ran = list(ran)
             if attempt.is_complete:
                 break
-    except Exception as error:  # noqa: BLE001 - each provider has its own
+    except Exception as error:
         attempt.error = without_keys(error)
 
 
@@ -119,7 +121,9 @@ def chosen_tasks(index, options):
     tasks = []
     for case in read_cases(options.cases):
         if unknown := [label for label in case.relevant if label not in index]:
-            raise ValueError(f"{options.cases} expects {unknown[0]!r}, which is not in the catalog.")
+            raise ValueError(
+                f"{options.cases} expects {unknown[0]!r}, which is not in the catalog."
+            )
         if case.relevant:
             tasks.append((case.query, [index.get(label).name for label in case.relevant]))
     if not tasks:

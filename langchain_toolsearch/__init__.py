@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .index.vectors.local_model import LocalEmbeddings as LocalEmbeddings
     from .mcp.health import ServerStatus as ServerStatus
     from .mcp_servers import MCPServers as MCPServers
+    from .search.records import searches_in as searches_in
     from .tools.annotations import may_destroy as may_destroy
     from .tools.origins import Origin as Origin
     from .tools.origins import origin as origin
@@ -65,6 +66,7 @@ _MODULES = {
     "evaluate": "evaluation",
     "may_destroy": "tools.annotations",
     "origin": "tools.origins",
+    "searches_in": "search.records",
 }
 
 if not TYPE_CHECKING:

@@ -8,10 +8,10 @@ from langchain_core.messages import AIMessage
 from ..search.calls import latest_results, with_distinct_ids, with_unreadable_calls
 from ..search.cut_results import cut_results
 from ..search.loaded_state import READER
-from ..search.needs import need_to_prefetch
 from ..search.offer import NOTE, WRONG_NODE
 from ..search.options import Options
-from ..search.prefetch import prefetched, query_in
+from ..search.prefetch import latest_request, prefetched, query_in
+from ..search.records import for_reply
 from ..search.thread import ThreadTools
 from ..tools.valid_names import SEARCH_TOOL
 from .call_results import note_request
@@ -20,30 +20,56 @@ from .loading.mode import Rendering
 from .nesting import loaded_by_this_agent
 
 
-def tools_to_offer(
-    search: Options,
-    state: object,
-    history: Sequence[Any],
-    runtime: Any,
-    others: Sequence[str] = (),
-    shared: Sequence[str] = (),
-    sent: Sequence[Any] | None = None,
-) -> ThreadTools:
-    """Return the thread's tools after any prefetch, with a `state` that records them as offered.
+class ModelCall:
+    """The tools for one call of the model, after any prefetch.
 
-    Prefetch reads `sent`, the request's messages, where they differ from `history`.
+    `tools.state` records them as offered. Prefetch reads `sent`, the request's messages, where
+    they differ from `history`.
     """
-    _require_our_tool_node(history)
-    note_request(history)
-    loaded = loaded_by_this_agent(search, state, history)
-    tools = ThreadTools(search, loaded, runtime, others, shared)
-    if READER not in loaded and cut_results(history):
-        tools = tools.after(tools.reader_update())
-    query = query_in(history if sent is None else sent) if search.prefetch else ""
-    if query:
-        tools = tools.needing(need_to_prefetch(search, query))
-    update = prefetched(tools, query) if query else None
-    return (tools.after(update) if update else tools).as_offered()
+
+    def __init__(
+        self,
+        search: Options,
+        state: object,
+        history: Sequence[Any],
+        runtime: Any,
+        others: Sequence[str] = (),
+        shared: Sequence[str] = (),
+        sent: Sequence[Any] | None = None,
+    ) -> None:
+        _require_our_tool_node(history)
+        note_request(history)
+        loaded = loaded_by_this_agent(search, state, history)
+        tools = ThreadTools(search, loaded, runtime, others, shared)
+        if READER not in loaded and cut_results(history):
+            tools = tools.after(tools.reader_update())
+        self._sent = history if sent is None else sent
+        tools, self.prefetches = prefetched(tools, query_in(self._sent) if search.prefetch else "")
+        self.tools = tools.as_offered()
+
+    def loads_more(self) -> bool:
+        """After an empty reply, load the confident matches for the user's request that are missing.
+
+        Returns True if there were any, so that the model should be called once more. Some servers,
+        such as Ollama, drop a call of a tool that was not offered, and leave an empty reply.
+        """
+        if self.prefetches:
+            return False
+        tools, reports = prefetched(self.tools, latest_request(self._sent))
+        if not (tools.loaded.keys() - self.tools.loaded.keys()):
+            return False
+        self.tools, self.prefetches = tools.as_offered(), reports
+        return True
+
+    def kept(
+        self, reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()
+    ) -> AIMessage:
+        """Return the reply as the history is to hold it."""
+        reply = with_distinct_ids(with_unreadable_calls(reply, not_tools))
+        notes = for_reply(self.prefetches) | ({NOTE: rendering.note} if rendering.note else {})
+        if not notes:
+            return reply
+        return reply.model_copy(update={"response_metadata": reply.response_metadata | notes})
 
 
 def _require_our_tool_node(history: Sequence[Any]) -> None:
@@ -55,12 +81,3 @@ def _require_our_tool_node(history: Sequence[Any]) -> None:
                 f"A plain ToolNode got the model's call of {SEARCH_TOOL}, and cannot run it. "
                 f"{WRONG_NODE} Then send this thread a new message."
             )
-
-
-def kept(reply: AIMessage, rendering: Rendering, not_tools: Collection[str] = ()) -> AIMessage:
-    """Return the reply as the history is to hold it."""
-    reply = with_distinct_ids(with_unreadable_calls(reply, not_tools))
-    if rendering.note is None:
-        return reply
-    metadata: dict[str, Any] = reply.response_metadata | {NOTE: rendering.note}
-    return reply.model_copy(update={"response_metadata": metadata})

@@ -10,10 +10,12 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, conver
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import get_runtime
 
+from ..search.calls import is_empty
 from ..search.history import sendable
 from ..search.loaded_state import field_of
+from ..waiting import in_thread
 from .clients import NAMED, target_of
-from .model_call import kept, tools_to_offer
+from .model_call import ModelCall
 from .nesting import carrying
 from .offered_tools import OfferGuard
 from .state import update_to
@@ -55,35 +57,62 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         model, prompt = (_now(each, input) for each in (self._model, self._prompt))
-        bound, sent, finish = self._request(model, prompt, input)
-        return finish(bound.invoke(sent, config))
+        request = self._request(model, prompt, input)
+        reply = request.bound.invoke(request.messages, config)
+        if is_empty(reply) and request.renew():
+            reply = request.bound.invoke(request.messages, config)
+        return self._update(request, reply, input)
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         model, prompt = await _anow(self._model, input), await _anow(self._prompt, input)
-        request = partial(self._request, model, prompt, input)
-        bound, sent, finish = await self.search.off_the_loop(request, prefetches=True)
-        return finish(await bound.ainvoke(sent, config))
+        prepare = partial(self._request, model, prompt, input)
+        request = await self.search.off_the_loop(prepare, prefetches=True)
+        reply = await request.bound.ainvoke(request.messages, config)
+        if is_empty(reply) and await in_thread(request.renew):
+            reply = await request.bound.ainvoke(request.messages, config)
+        return self._update(request, reply, input)
 
-    def _request(
-        self, model: Any, prompt: Any, state: Any
-    ) -> tuple[Runnable[Any, Any], list[AnyMessage], Callable[[AIMessage], dict[str, Any]]]:
-        """Return the bound model, its messages, and a function from its reply to a state update."""
+    def _request(self, model: Any, prompt: Any, state: Any) -> "_NodeRequest":
         if (given := field_of(state, self._key)) is None:
             raise ValueError(f"The state has no {self._key!r} key. Set messages_key= to yours.")
-        messages: list[Any] = convert_to_messages(given)
-        tools = tools_to_offer(self.search, state, messages, get_runtime())
-        target = target_of(_checked(model), NAMED[self.search.loading])
-        rendering = target.render(tools.offer(self._guard.shown), sendable(messages), messages)
-        system = [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
+        history: list[Any] = convert_to_messages(given)
+        call = ModelCall(self.search, state, history, get_runtime())
+        return _NodeRequest(call, self._guard, _checked(model), prompt, history)
 
-        def finish(reply: AIMessage) -> dict[str, Any]:
-            reply = reply.model_copy(update={"name": self._author}) if self._author else reply
-            reply = carrying(kept(reply, rendering), tools.state, messages)
-            return {self._key: [reply], **update_to(tools.state, state)}
+    def _update(self, request: "_NodeRequest", reply: AIMessage, state: Any) -> dict[str, Any]:
+        reply = reply.model_copy(update={"name": self._author}) if self._author else reply
+        loaded = request.call.tools.state
+        reply = carrying(request.call.kept(reply, request.rendering), loaded, request.history)
+        return {self._key: [reply], **update_to(loaded, state)}
 
-        return model.bind_tools(rendering.tools), [*system, *rendering.messages], finish
+
+class _NodeRequest:
+    """The model with the thread's tools bound, and the messages to send it."""
+
+    def __init__(
+        self, call: ModelCall, guard: OfferGuard, model: Any, prompt: Any, history: list[Any]
+    ) -> None:
+        self.call, self.history, self._guard, self._model = call, history, guard, model
+        self._system = (
+            [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
+        )
+        self._render()
+
+    def renew(self) -> bool:
+        """After an empty reply, offer the tools that were missing. Returns False if none were."""
+        if has_more := self.call.loads_more():
+            self._render()
+        return has_more
+
+    def _render(self) -> None:
+        tools = self.call.tools
+        target = target_of(self._model, NAMED[tools.search.loading])
+        offer = tools.offer(self._guard.shown)
+        self.rendering = target.render(offer, sendable(self.history), self.history)
+        self.bound: Runnable[Any, Any] = self._model.bind_tools(self.rendering.tools)
+        self.messages: list[AnyMessage] = [*self._system, *self.rendering.messages]
 
 
 def _is_function(value: object) -> bool:

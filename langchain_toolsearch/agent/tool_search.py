@@ -12,10 +12,11 @@ from ..index.tool_index import ToolIndex
 from ..search.loaded_state import KEY, SENT_AS_IS, field_of
 from ..search.option_names import refuse_unknown
 from ..search.options import Options
+from ..search.records import for_state
 from ..waiting import in_thread
 from .clients import BIND, NAMED
 from .internals.running_node import write_state
-from .model_call import tools_to_offer
+from .model_call import ModelCall
 from .offered_tools import OfferGuard
 from .state import update_to
 
@@ -58,8 +59,10 @@ class ToolSearch(Options):
                 "Call the model through SearchModelNode."
             )
         sent = messages if can_prefetch else ()
-        tools = tools_to_offer(self, state, messages or (), runtime, sent=sent)
-        if update := update_to(tools.state | {SENT_AS_IS: True}, state):
+        call = ModelCall(self, state, messages or (), runtime, sent=sent)
+        tools = call.tools
+        loaded = tools.state | {SENT_AS_IS: True} | for_state(call.prefetches, tools.state, sent)
+        if update := update_to(loaded, state):
             write_state(KEY, update[KEY])
         return (NAMED[self.loading] or BIND).plain(tools.offer(self._guard.shown))
 

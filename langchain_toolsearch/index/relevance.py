@@ -1,13 +1,15 @@
 """Which hits are relevant enough to load, for agents, `evaluate` and the command line alike."""
 
 import logging
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ..errors import EmbeddingError
+from ..errors import EmbeddingError, QueryError
 from ..telemetry.searches import Retrieval
+from ..text import spaced
 from .catalog import Allow, Lookup
 from .core import MAX_QUERY, Hit, IndexCore
 from .language import script_of
@@ -15,6 +17,8 @@ from .strategies.base import Strategy
 from .strategies.hybrid import HybridStrategy
 
 logger = logging.getLogger(__name__)
+
+_OF_ANY_SERVER = re.compile(r"\b(?:mcp|server)\b")
 
 
 @dataclass(frozen=True)
@@ -65,14 +69,19 @@ def relevant(
     all_named: bool = True,
     catalog: Lookup | None = None,
     spare: int = 0,
+    by_keywords: bool = False,
 ) -> Found:
     """Return the hits worth loading, and how far to trust them.
 
     With `fall_back`, a search goes on while Chroma is down, and hybrid search uses keywords while
     the embedding model is down. With `all_named`, a query that lists over `k` names gets them all.
-    `spare` is the most runners-up to return.
+    `spare` is the most runners-up to return. `by_keywords` uses only hybrid search's keywords.
     """
     strategy, catalog = index.strategy, catalog or index.catalog
+    if by_keywords:
+        if not isinstance(strategy, HybridStrategy):
+            raise QueryError("Only hybrid search has a keyword part.")
+        strategy = strategy.keywords
     names = catalog.names_asked(query) if len(query) <= MAX_QUERY else []
     if all_named and k > 0:
         k = max(k, len(names))
@@ -114,13 +123,23 @@ def strong(hits: list[Hit], strategy: Strategy) -> list[Hit]:
 
 
 def server_meant(given: str, servers: Iterable[str]) -> str | None:
-    """Return the one server with this name, ignoring case and punctuation, or None."""
+    """Return the one server with this name, or None.
+
+    Case and punctuation are ignored, and then the words "MCP" and "server". No other word is,
+    because `staging-db` must never mean `db`.
+    """
 
     def plain(name: str) -> str:
         return "".join(filter(str.isalnum, name.casefold()))
 
-    alike = {server for server in servers if plain(server) == plain(given)}
-    return given if given in alike else alike.pop() if len(alike) == 1 else None
+    def bare(name: str) -> str:
+        return plain(_OF_ANY_SERVER.sub("", spaced(name))) or plain(name)
+
+    known = set(servers)
+    for spelling in (str, plain, bare):
+        if alike := [server for server in known if spelling(server) == spelling(given)]:
+            return alike[0] if len(alike) == 1 else None
+    return None
 
 
 def _is_unfit(hits: list[Hit], strategy: Strategy) -> bool:

@@ -22,6 +22,10 @@ BATCH_ID = "program_"
 """The start of the id of each message that holds a program's calls."""
 _QUOTED = 200
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_REFUSED = (
+    *("refusal", "content_filter", "content_filtered", "guardrail_intervened"),
+    *("safety", "prohibited_content", "blocklist", "spii"),
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,15 @@ def is_batch(message: AIMessage) -> bool:
     return bool(message.id and message.id.startswith(BATCH_ID))
 
 
+def is_empty(message: AIMessage) -> bool:
+    """Say whether a reply has nothing for the user and calls no tool. A refusal is not empty."""
+    if message.tool_calls or message.invalid_tool_calls or message.text.strip():
+        return False
+    has_more = any(block["type"] not in ("text", "reasoning") for block in message.content_blocks)
+    has_more |= any(message.additional_kwargs.get(key) for key in ("refusal", "audio"))
+    return not has_more and not _stopped_for(message, _REFUSED)
+
+
 def last_ai_message(messages: Sequence[BaseMessage]) -> AIMessage | None:
     return next((each for each in reversed(messages) if isinstance(each, AIMessage)), None)
 
@@ -134,7 +147,7 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     if not message.tool_calls and not message.invalid_tool_calls:
         return message
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
-    is_cut_off = _was_cut_off(message)
+    is_cut_off = _stopped_for(message, _CUT_OFF)
     # A stream's parser closes the brackets of a call that the token limit cut off.
     cut = message.tool_calls[-1] if message.tool_calls and is_cut_off and not broken else None
     calls, mended = [Call.of(call, dispatching=False) for call in message.tool_calls], list[Call]()
@@ -160,11 +173,11 @@ def _is_blank(arguments: object) -> bool:
     return not arguments or (isinstance(arguments, str) and arguments.strip() in ("", "null"))
 
 
-def _was_cut_off(message: AIMessage) -> bool:
+def _stopped_for(message: AIMessage, causes: Collection[str]) -> bool:
     facts = message.response_metadata
     reasons = [facts.get(key) for key in ("finish_reason", "stop_reason", "stopReason")]
     reasons.append((facts.get("incomplete_details") or {}).get("reason"))
-    return any(str(reason).lower() in _CUT_OFF for reason in reasons)
+    return any(str(reason).lower() in causes for reason in reasons)
 
 
 def with_edits(message: AIMessage, calls: Sequence[Call], edited: Sequence[Call]) -> AIMessage:

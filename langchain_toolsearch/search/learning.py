@@ -6,9 +6,9 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 
 from ..tools.binding import Binding
 from ..tools.origins import origin
-from ..tools.valid_names import SEARCH_TOOL
 from .loaded_state import prefetch_note
 from .prefetch import query_in
+from .records import report_in
 from .thread import ThreadTools
 
 
@@ -26,7 +26,6 @@ def _query_that_found(name: str, tools: ThreadTools, messages: Sequence[BaseMess
         if message.type == "human":
             query = query_in(messages[: at + 1])
             return query if prefetch_note(query, name) in tools.prefetch_notes else ""
-        report = getattr(message, "artifact", None) if message.name == SEARCH_TOOL else None
-        if isinstance(report, dict) and any(hit["name"] == name for hit in report.get("hits", ())):
-            return str(report["query"])
+        if (report := report_in(message)) and any(hit["name"] == name for hit in report["hits"]):
+            return report["query"]
     return ""

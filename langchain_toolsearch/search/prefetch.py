@@ -10,6 +10,10 @@ from langchain_core.messages import convert_to_messages
 from ..errors import IndexUnavailableError, QueryError
 from ..index.words import without_small_talk
 from .loaded_state import prefetch_note
+from .needs import need_to_prefetch
+from .options import DEFAULT_PREFETCH
+from .outcome import SearchReport
+from .search_notes import is_about_tools
 from .search_tool import SearchTurn
 from .thread import ThreadTools
 
@@ -29,14 +33,34 @@ def query_in(messages: Sequence[Any]) -> str:
     return without_small_talk(text)
 
 
-def prefetched(tools: ThreadTools, query: str) -> dict[str, Any] | None:
-    """Return the state update that loads the query's hits, or None if there are no good ones."""
+def latest_request(messages: Sequence[Any]) -> str:
+    """Return what the user last wrote, even if the model has replied since."""
+    places = reversed(range(len(messages)))
+    spoke = (at for at in places if convert_to_messages([messages[at]])[0].type == "human")
+    return query_in(messages[: next(spoke, -1) + 1])
+
+
+def prefetched(tools: ThreadTools, query: str) -> tuple[ThreadTools, list[SearchReport]]:
+    """Load the confident matches for a user's words. The list has a report if a search was made."""
+    search = tools.search
+    if not query or is_about_tools(query):
+        return tools, []
+    tools = tools.needing(need_to_prefetch(search, query))
+    # Unless the program asked for prefetch, no outside service may get the user's words.
+    is_private = not (search.prefetch or search.searches_locally)
     try:
-        found = SearchTurn(tools, ()).prefetch(query)
+        outcome, report = SearchTurn(tools, ()).prefetch(
+            query, search.prefetch or DEFAULT_PREFETCH, by_keywords=is_private
+        )
     except QueryError:
-        return None
+        return tools, []
     except IndexUnavailableError as error:
         logger.warning("Nothing was prefetched: %s", error)
-        return None
-    notes = {"prefetched": [prefetch_note(query, each.name) for each in found]}
-    return tools.update(found) | (notes if tools.search.learn else {}) if found else None
+        return tools, []
+    if not outcome.loaded:
+        return tools, [report]
+    update = tools.update(outcome.loaded)
+    if search.learn:
+        hits = (each for each in outcome.hits if each in outcome.loaded)
+        update["prefetched"] = [prefetch_note(query, each.name) for each in hits]
+    return tools.after(update), [report]

@@ -45,6 +45,11 @@ CALL_DESCRIPTION = f"Run a tool that {SEARCH_TOOL} returned, with arguments that
 
 EMPTY_QUERY = "The query is empty. Say what the tool should do."
 DOUBTFUL = "These may not fit. If none does, search with other words, or say that you have no tool."
+RUNNERS_UP = "Next best, and not loaded: {names}. To use one, search for its name first."
+REPEATED = (
+    "You have made this search before, and repeating it finds nothing new. Call one of your tools "
+    "now, or answer the user."
+)
 NO_SUCH_NAME = "No tool named {names} was found."
 LOADED = "Loaded. Call the one that fits: {names}."
 READY = "Already loaded and ready to call: {names}."
@@ -119,7 +124,12 @@ def say(template: str, *names: str, choices: Sequence[str] = ()) -> str:
 
 
 def search_description(
-    servers: Sequence[str], topics: Sequence[str], hint: str, language: str | None, more: str | None
+    servers: Sequence[str],
+    topics: Sequence[str],
+    hint: str,
+    language: str | None,
+    more: str | None,
+    prefetches: bool,
 ) -> str:
     # Small models skip the search if it sounds optional, or if the topics sound complete.
     listed = "".join(
@@ -127,7 +137,9 @@ def search_description(
         for label, names in (("from servers", servers), ("on topics", topics))
         if names
     )
-    opening = f"Call this first for any new task. It loads the tool that does it{listed}."
+    # A model that obeys "first" would search for the tool that a prefetch has just loaded.
+    when = "if none of your other tools fits the task" if prefetches else "first for any new task"
+    opening = f"Call this {when}. It loads the tool that does it{listed}."
     return " ".join(filter(None, [opening, hint, language and f"Query in {language}.", more]))
 
 
@@ -175,6 +187,11 @@ def found(new: Sequence[Binding], ready: Sequence[Binding]) -> list[str]:
     if ready:
         lines.append(say(READY, *(binding.name for binding in ready)))
     return lines
+
+
+def supplied(supplier: str, argument: str, needed_by: str) -> str:
+    argument = shortened(" ".join(argument.split()), _QUOTED_LENGTH)
+    return f"{needed_by} needs {argument}. If you do not know it, {supplier} can look it up."
 
 
 def reminder(binding: Binding) -> str:

@@ -1,7 +1,10 @@
 """What a search result says besides its hits. Nothing here reveals a tool that `allow` hides."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import islice, takewhile
+from typing import Any
+
+from langchain_core.messages import AIMessage, HumanMessage
 
 from ..index.catalog import is_selection
 from ..index.relevance import Found
@@ -10,9 +13,13 @@ from ..index.words import stems
 from ..tools.origins import origin
 from . import prompts
 from .built_ins import is_built_in
+from .calls import Call
 from .thread import ThreadTools
 
 MAX_LISTED = 50
+_MOST_SAME_SEARCHES = 2
+_TOOLS = frozenset(stems("tools capabilities"))
+_OF_A_LISTING = _TOOLS.union(stems("list show tell all every other available access use offer got"))
 
 
 def visible_servers(tools: ThreadTools) -> list[str]:
@@ -22,6 +29,39 @@ def visible_servers(tools: ThreadTools) -> list[str]:
     """
     absent = () if tools.policy else (*tools.view.down, *tools.view.signed_out)
     return sorted({*tools.view.catalog.servers(tools.policy), *absent})
+
+
+def asks_for_listing(query: str, server: str | None, tools: ThreadTools) -> bool:
+    """Say whether a query asks which tools there are, as `*` and "what tools do you have" do."""
+    if not query.strip() or query.strip() == "*":
+        return bool(server or query.strip())
+    words = query.split()
+    # One word may be a name or a pattern, and two may spell a name such as `list_tools`.
+    named = tools.view.catalog.spelled("_".join(words)) if len(words) > 1 else None
+    if named is None or any(tools.allows(each.tool) for each in named):
+        return False
+    return is_about_tools(query)
+
+
+def is_about_tools(text: str) -> bool:
+    """Say whether English text asks about the agent's tools in general, and names no task."""
+    meant = set(stems(text))
+    is_bare_question = not meant and text.casefold().lstrip().startswith("what")
+    return is_bare_question or bool(meant & _TOOLS and meant <= _OF_A_LISTING)
+
+
+def repetition(tools: ThreadTools, searches: Sequence[Call], messages: Sequence[Any]) -> list[str]:
+    """Warn if the last of a turn's `searches` is being made a third time since the user spoke."""
+
+    def wording(call: Call) -> list[str]:
+        texts = (str(call.args.get(key) or "") for key in ("query", "server"))
+        return [" ".join(text.casefold().split()) for text in texts]
+
+    recent = takewhile(lambda each: not isinstance(each, HumanMessage), reversed(messages))
+    replies = [each for each in recent if isinstance(each, AIMessage)][1:]
+    calls = tools.unwrap(call for reply in replies for call in reply.tool_calls)
+    made = [wording(call) for call in (*calls, *searches) if call.is_search]
+    return [prompts.REPEATED] if made and made.count(made[-1]) > _MOST_SAME_SEARCHES else []
 
 
 def listing(tools: ThreadTools, server: str | None) -> list[str]:

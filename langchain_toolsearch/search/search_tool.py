@@ -14,24 +14,23 @@ from pydantic import BaseModel, BeforeValidator
 
 from ..errors import QueryError
 from ..index.relevance import Found, find, relevant, server_meant
+from ..index.suppliers import suppliers
 from ..index.user_catalog import Need
 from ..telemetry.searches import Prefetch, note_loaded
 from ..tools.binding import Binding
-from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
 from ..waiting import in_thread
 from . import prompts, search_notes
-from .calls import Call, last_ai_message
-from .instructions import untold
+from .calls import Call
 from .needs import need_to_search
-from .offer import NOTE, definitions_in, frozen
+from .outcome import SearchOutcome, SearchReport, Supply
+from .search_reply import reply_lines
 from .thread import ThreadTools
 
 EVENT = "tool_search"
 DEFAULT_RESULTS = 5
+RUNNERS_UP = 3
 
-_Earlier = Callable[[], list[Binding]]
-"""Gives the tools that the earlier searches of the same turn load."""
 _Finder = Callable[..., Found]
 """`find`, or `relevant` for a repeated search, which the telemetry must not count twice."""
 
@@ -88,15 +87,23 @@ class SearchTurn:
     def _position(self, call_id: str | None) -> int:
         return next((at for at, call in enumerate(self._searches) if call.id == call_id), 0)
 
-    async def _asearch(self, **arguments: Any) -> tuple[str, dict[str, Any]]:
+    async def _asearch(self, **arguments: Any) -> tuple[str, SearchReport]:
         return await in_thread(lambda: self._search(**arguments))
 
     def _search(
         self, query: str, max_results: int, server: str | None, tool_call_id: str
-    ) -> tuple[str, dict[str, Any]]:
+    ) -> tuple[str, SearchReport]:
         self._tools.search.core.renew_expired()
         turn = self._needing(need_to_search(self._tools.search.core, query, server))
-        return turn._answer(query, max_results, server, self._position(tool_call_id))
+        position = self._position(tool_call_id)
+        warning = search_notes.repetition(
+            self._tools, self._searches[: position + 1], self._messages
+        )
+        try:
+            lines, report = turn._answer(query, max_results, server, position)
+        except ToolException as error:
+            raise ToolException("\n".join([str(error), *warning])) from error
+        return "\n".join(lines + warning), report
 
     def _needing(self, need: Need) -> "SearchTurn":
         """Return a copy for one search, since searches in parallel may need different servers."""
@@ -106,21 +113,21 @@ class SearchTurn:
 
     def _answer(
         self, query: str, max_results: int, server: str | None, position: int
-    ) -> tuple[str, dict[str, Any]]:
+    ) -> tuple[list[str], SearchReport]:
         server = self._server(server)
-        if query.strip() == "*" or (server and not query.strip()):
+        if search_notes.asks_for_listing(query, server, self._tools):
             nothing = Found([], doubtful=False)
             lines = search_notes.listing(self._tools, server)
             lines += search_notes.outages(self._tools, "", server, nothing)
-            *_, report = self._load(query, server, nothing, position)
-            return "\n".join(lines) or prompts.NO_TOOLS, report
+            report = self._load(self._outcome(query, server, nothing, position), position)
+            return lines or [prompts.NO_TOOLS], report
         found = self._find(query, max_results, server)
         if not server and self._wait_for_slow_servers(query, found):
             found = self._find(query, max_results, server)
-        bindings, kept, report = self._load(query, server, found, position)
+        outcome = self._outcome(query, server, found, position)
+        report = self._load(outcome, position)
         earlier = cache(lambda: self._loaded_before(position))
-        lines = self._reply(query, server, found, self._loaded(bindings, kept, earlier))
-        return "\n".join(lines + self._instructions(kept, earlier)), report
+        return reply_lines(outcome, self._messages, self._own, earlier), report
 
     def _wait_for_slow_servers(self, query: str, found: Found) -> bool:
         """Wait if the servers that have answered lack the tool. Returns True if more have now."""
@@ -129,42 +136,37 @@ class SearchTurn:
             self._tools = self._tools.needing(Need(slow, is_search=True, is_last_hope=True))
         return self._tools.view.unlisted != slow
 
-    def prefetch(self, query: str) -> list[Binding]:
-        """Return the tools to load for a user's message, or none if the matches are doubtful."""
+    def prefetch(self, query: str, k: int, **options: Any) -> tuple[SearchOutcome, SearchReport]:
+        """Search for a user's message. If the matches are doubtful, none of them is loaded."""
         with Prefetch():
             self._tools.search.core.renew_expired()
-            found = self._found_for(query, self._tools.search.prefetch, None, all_named=False)
-            found = replace(found, hits=[]) if found.doubtful else found
-            return self._load(query, None, found, 0, prefetch=True)[1]
+            found = self._found_for(query, k, None, all_named=False, **options)
+            if found.doubtful:
+                found = replace(found, hits=[], runners_up=[*found.hits, *found.weak])
+            outcome = self._outcome(query, None, found, 0)
+            return outcome, _published(outcome.report() | {"prefetch": True})
 
-    def _load(
-        self, query: str, server: str | None, found: Found, position: int, **more: bool
-    ) -> tuple[list[Binding], list[Binding], dict[str, Any]]:
-        """Load the hits. Returns all of them, the ones that fit, and the report for traces."""
-        bindings = [self._tools.binding_for(hit.tool) for hit in found.hits]
-        kept = self._fitting(bindings, position)
-        self._found[position] = self._tools, [*self._found.get(position, (None, []))[1], *kept]
-        report: dict[str, Any] = {
-            "query": query,
-            "server": server,
-            "hits": [
-                {
-                    "name": binding.name,
-                    "server": origin(hit.tool).server,
-                    "score": round(float(hit.score), 4),
-                    "loaded": binding in kept,
-                }
-                for hit, binding in zip(found.hits, bindings, strict=True)
-            ],
-            "doubtful": found.doubtful,
-            **({"keyword_only": True} if found.keyword_only else {}),
-            **more,
-        }
-        note_loaded(report["hits"])
-        # `tools_for` may be called outside any run.
-        if ensure_config().get("callbacks"):
-            dispatch_custom_event(EVENT, report)
-        return bindings, kept, report
+    def _outcome(
+        self, query: str, server: str | None, found: Found, position: int
+    ) -> SearchOutcome:
+        """Work out what a search loads. A supplier gets only the room that the hits leave."""
+        tools, fits = self._tools, self._room(position)
+        hits = [tools.binding_for(hit.tool) for hit in found.hits]
+        loaded = {binding.source.name: binding for binding in hits if fits(binding)}
+        fitting = [hit for hit in found.hits if hit.tool.name in loaded]
+        supplies = []
+        for each in suppliers(tools.search.core, tools.view.catalog, query, fitting, tools.policy):
+            binding, needed_by = tools.binding_for(each.tool), loaded.get(each.needed_by.name)
+            if needed_by and fits(binding):
+                loaded[each.tool.name] = binding
+                supplies.append(Supply(binding, each.argument, needed_by))
+        return SearchOutcome(tools, query, server, found, hits, list(loaded.values()), supplies)
+
+    def _load(self, outcome: SearchOutcome, position: int) -> SearchReport:
+        """Keep a search's tools for the state update, and return its report."""
+        _, before = self._found.get(position, (None, []))
+        self._found[position] = self._tools, [*before, *outcome.loaded]
+        return _published(outcome.report())
 
     def _server(self, given: str | None) -> str | None:
         tools, view, catalog = self._tools, self._tools.view, self._tools.view.catalog
@@ -183,38 +185,35 @@ class SearchTurn:
         if not query.strip():
             raise ToolException(prompts.EMPTY_QUERY)
         try:
-            return self._found_for(
-                query, max(min(max_results, self._tools.max_loaded), 1), server, by
-            )
+            k = max(min(max_results, self._tools.max_loaded), 1)
+            return self._found_for(query, k, server, by, spare=RUNNERS_UP)
         except QueryError as error:
             raise ToolException(str(error)) from error
 
     def _found_for(
-        self, query: str, k: int, server: str | None, by: _Finder = find, all_named: bool = True
+        self, query: str, k: int, server: str | None, by: _Finder = find, **options: Any
     ) -> Found:
         tools = self._tools
-        options: dict[str, Any] = {"all_named": all_named, "catalog": tools.view.catalog}
-        return by(tools.search.core, query, k, server, tools.policy, fall_back=True, **options)
+        core, catalog = tools.search.core, tools.view.catalog
+        return by(core, query, k, server, tools.policy, fall_back=True, catalog=catalog, **options)
 
     def _loaded_before(self, position: int) -> list[Binding]:
         """Repeat this turn's earlier searches, which run in other tasks, to see what they load."""
-        loaded = []
+        loaded: list[Binding] = []
         for earlier, call in enumerate(self._searches[:position]):
             with suppress(ToolException, ValueError):
                 asked = _Arguments.model_validate({**call.args, "tool_call_id": ""})
                 server = self._server(asked.server)
-                hits = self._find(asked.query, asked.max_results, server, relevant).hits
-                loaded += self._fitting([self._tools.binding_for(h.tool) for h in hits], earlier)
+                if not search_notes.asks_for_listing(asked.query, server, self._tools):
+                    found = self._find(asked.query, asked.max_results, server, relevant)
+                    loaded += self._outcome(asked.query, server, found, earlier).loaded
         return loaded
 
-    def _instructions(self, kept: list[Binding], earlier: _Earlier) -> list[str]:
-        """Return the servers' instructions that neither the history nor this turn has yet."""
-        texts = untold((binding.source for binding in kept), self._messages)
-        given = untold((binding.source for binding in earlier()), ()) if texts else ()
-        return [text for text in texts if text not in given]
+    def _room(self, position: int) -> Callable[[Binding], bool]:
+        """Return a function that gives a tool its place in this search's share of the limits.
 
-    def _fitting(self, bindings: list[Binding], position: int) -> list[Binding]:
-        """Return the hits that fit in this search's share of `max_loaded` and `max_tokens`."""
+        That function returns False if the tool does not fit.
+        """
         tools = self._tools
         searches = max(len(self._searches), 1)
         slots, extra = divmod(tools.max_loaded - len(self._called), searches)
@@ -224,55 +223,22 @@ class SearchTurn:
             (budget - sum(b.tokens for b in self._called)) / searches if budget else float("inf")
         )
         called = {binding.name for binding in self._called}
-        kept = []
-        for binding in bindings:
+
+        def fits(binding: Binding) -> bool:
+            nonlocal slots, tokens
             if not tools.is_always(binding) and binding.name not in called:
                 if slots < 1 or binding.tokens > tokens:
-                    continue
-                slots -= 1
-                tokens -= binding.tokens
-            kept.append(binding)
-        return kept
+                    return False
+                slots, tokens = slots - 1, tokens - binding.tokens
+            return True
 
-    def _reply(self, query: str, server: str | None, found: Found, loaded: list[str]) -> list[str]:
-        tools, index = self._tools, self._tools.search.core
-        lines = search_notes.outages(tools, query, server, found)
-        own = search_notes.own_matches(query, tools, self._own)
-        if own:
-            lines.append(prompts.say(prompts.READY, *own))
-        if absent := search_notes.absent_names(query, tools, found, own):
-            lines.append(prompts.say(prompts.NO_SUCH_NAME, *absent))
-        if not found.hits and not own and not (server and lines):
-            lines.append(prompts.nothing_found(index.strategy.hint, server))
-        lines += loaded
-        if found.in_other_script:
-            lines.append(prompts.other_script(tools.view.catalog.language.name))
-        return lines + ([prompts.DOUBTFUL] if found.hits and found.doubtful else [])
+        return fits
 
-    def _loaded(self, bindings: list[Binding], kept: list[Binding], earlier: _Earlier) -> list[str]:
-        tools, search = self._tools, self._tools.search
-        changed = [binding for binding in kept if tools.has_changed(binding)]
-        lines = (self._introduced(kept, earlier) if kept else []) + prompts.changes(changed)
-        left = [binding for binding in bindings if binding not in kept]
-        large = [b.name for b in left if search.max_tokens and b.tokens > search.max_tokens]
-        if large:
-            lines.append(prompts.say(prompts.TOO_LARGE, *large))
-        if crowded := [binding.name for binding in left if binding.name not in large]:
-            lines.append(prompts.say(prompts.NO_ROOM, *crowded))
-        return lines
 
-    def _introduced(self, kept: list[Binding], earlier: _Earlier) -> list[str]:
-        """Name the loaded hits. Their definitions are here only if no request will add them."""
-        tools, reply = self._tools, last_ai_message(self._messages)
-        if reply and NOTE in reply.response_metadata:
-            return [prompts.say(prompts.LOADED, *(binding.name for binding in kept))]
-        if tools.search.loading != "dispatch":
-            ready = [b for b in kept if b.name in tools.always or b.name in tools.loaded]
-            return prompts.found([binding for binding in kept if binding not in ready], ready)
-        shown = {n: text for each in self._messages for n, text in definitions_in(each).items()}
-        shown |= {b.name: frozen(b.shown) for b in (*tools.always.values(), *earlier())}
-        lines = [prompts.READY_TO_DISPATCH]
-        for binding in kept:
-            text = frozen(binding.shown)
-            lines.append(prompts.reminder(binding) if shown.get(binding.name) == text else text)
-        return lines
+def _published(report: SearchReport) -> SearchReport:
+    """Send a report to the telemetry and to the run's callbacks, and return it."""
+    note_loaded([*report["hits"], *report.get("suppliers", ())])
+    # `tools_for` may be called outside any run.
+    if ensure_config().get("callbacks"):
+        dispatch_custom_event(EVENT, report)
+    return report

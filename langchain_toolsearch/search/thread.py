@@ -101,7 +101,7 @@ class ThreadTools:
         # The reader comes late, as a found tool does, and so must leave a request's start alone.
         late = [each for each in self.always.values() if each.source is search.reader.source]
         return Offer(
-            search_tool_for(*self.topics(), *wording),
+            search_tool_for(*self.topics(), *wording, bool(search.prefetch)),
             [*also, *(shown(each) for each in self.always.values() if each not in late)],
             list(map(shown, [*self.loaded.values(), *late])),
             lambda name: any(self.allows(each.tool) for each in catalog.spelled(name)[:1]),

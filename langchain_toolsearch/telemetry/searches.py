@@ -1,6 +1,6 @@
 """The telemetry of searches, prefetches and changes to an index."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from opentelemetry.trace import SpanKind
@@ -49,7 +49,7 @@ class Prefetch(Operation):
         self.start("prefetch_tools", {})
 
 
-def note_loaded(hits: Sequence[dict[str, Any]]) -> None:
+def note_loaded(hits: Sequence[Mapping[str, Any]]) -> None:
     """Tell the running search call or prefetch which of a report's hits were loaded."""
     if operation := Operation.current():
         loaded = [hit["name"] for hit in hits if hit["loaded"]]

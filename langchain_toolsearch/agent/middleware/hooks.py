@@ -23,6 +23,7 @@ from langgraph.runtime import Runtime
 from ...search.calls import latest_results
 from ...search.loaded_state import KEY, merge_loaded
 from ...search.turn import TurnRecord, empty_record, may_return_directly
+from ...waiting import in_thread
 from ..approval import areview, review
 from ..call_results import afinished_calls, finished_calls
 from ..clients import BIND, NAMED
@@ -34,7 +35,7 @@ from ..programs.host import ProgramHost
 from ..programs.run import ENDS_RUN
 from ..tool_search import Searchable, as_search, refuse_options
 from .deferred import DeferredTools, new_search_tool
-from .model_step import ModelStep
+from .model_step import ModelStep, is_silent
 from .program_host import host_of
 from .result_hooks import Innermost, Outermost, is_enclosed, note_step
 from .subclasses import as_written, with_hook
@@ -119,7 +120,10 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
         step = self._model_step(request)
-        return step.finish(handler(step.request))
+        response = handler(step.request)
+        if is_silent(response) and step.renew():
+            response = handler(step.request)
+        return step.finish(response)
 
     async def awrap_model_call(
         self,
@@ -128,6 +132,8 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ExtendedModelResponse[Any]:
         step = await self.search.off_the_loop(lambda: self._model_step(request), prefetches=True)
         response = await handler(step.request)
+        if is_silent(response) and await in_thread(step.renew):
+            response = await handler(step.request)
         return await self.search.off_the_loop(lambda: step.finish(response))
 
     def wrap_tool_call(

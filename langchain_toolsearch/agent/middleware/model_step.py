@@ -7,7 +7,7 @@ from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, Mod
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langgraph.types import Command
 
-from ...search.calls import Call, last_ai_message
+from ...search.calls import Call, is_empty, last_ai_message
 from ...search.history import sendable, unwrapped
 from ...search.own_tools import Covered, is_shared, name_of
 from ...search.thread import ThreadTools
@@ -15,7 +15,7 @@ from ...search.turn import TurnRecord, empty_record
 from ...tools.binding import Binding
 from ..clients import NAMED
 from ..migrations import current_message
-from ..model_call import kept, tools_to_offer
+from ..model_call import ModelCall
 from ..nesting import carrying
 from ..offered_tools import OfferGuard
 from ..state import update_to
@@ -38,13 +38,14 @@ class ModelStep:
 
     def __init__(self, agent: AgentRequest, guard: OfferGuard, given: ModelRequest[Any]) -> None:
         search, theirs, self._update = agent
-        self._given, state = given, given.state
+        self._given, self._guard, state = given, guard, given.state
         shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
         own = [tool for tool in theirs if name_of(tool) not in shared]
         others = list(map(name_of, own))
-        self.tools = tools = tools_to_offer(
+        self._call = ModelCall(
             search, state, state["messages"], given.runtime, others, shared, given.messages
         )
+        tools = self.tools
         if len(theirs) > _FEW and _has_nothing_to_find(tools, shared):
             search.warn_once(
                 "The agent binds all of its tools, and has none to search for. Pass them to "
@@ -56,16 +57,30 @@ class ModelStep:
             self._record["covered"] = {name: each.version(tools) for name, each in covered.items()}
         # Covered tools come and go with `allow`, so they are offered as our own are.
         self._visible = {name: each for name, each in covered.items() if each.is_allowed(tools)}
+        self._uncovered = [tool for tool in own if name_of(tool) not in covered]
+        self._render()
+
+    @property
+    def tools(self) -> ThreadTools:
+        return self._call.tools
+
+    def renew(self) -> bool:
+        """After an empty reply, offer the tools that were missing. Returns False if none were."""
+        if has_more := self._call.loads_more():
+            self._render()
+        return has_more
+
+    def _render(self) -> None:
+        tools, guard, given = self.tools, self._guard, self._given
         offer = tools.offer(guard.shown, list(map(guard.own, self._visible.values())))
-        self._plan = Plan(offer, NAMED[search.loading])
-        messages = sendable(given.messages, {*others, *self._output_names()}, current_message)
-        uncovered = [tool for tool in own if name_of(tool) not in covered]
-        self.request = SearchRequest.of(given, self._plan, tools=uncovered, messages=messages)
+        self._plan = Plan(offer, NAMED[tools.search.loading])
+        messages = sendable(given.messages, {*tools.others, *self._output_names()}, current_message)
+        self.request = SearchRequest.of(given, self._plan, tools=self._uncovered, messages=messages)
 
     def finish(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         tools, state, loaded = self.tools, self._given.state, self.tools.state
         if (reply := last_ai_message(response.result)) and self._plan.latest:
-            message = kept(reply, self._plan.latest, self._output_names())
+            message = self._call.kept(reply, self._plan.latest, self._output_names())
             if calls := [self._as_meant(call) for call in tools.unwrap(message.tool_calls)]:
                 message, loaded = unwrapped(message, calls), tools.with_use_of(calls)
             if called := sorted(self._visible.keys() & {call.name for call in calls}):
@@ -95,6 +110,12 @@ class ModelStep:
         wanted = ToolStrategy(wanted.schema) if isinstance(wanted, AutoStrategy) else wanted
         specs = wanted.schema_specs if isinstance(wanted, ToolStrategy) else ()
         return [spec.name for spec in specs]
+
+
+def is_silent(response: ModelResponse[Any]) -> bool:
+    """Say whether this response would end the run with nothing to show the user."""
+    reply = last_ai_message(response.result)
+    return response.structured_response is None and reply is not None and is_empty(reply)
 
 
 def _has_nothing_to_find(tools: ThreadTools, bound: list[str]) -> bool:
