@@ -11,6 +11,7 @@ from ..files.cases import read_cases
 from ..files.definitions import definition_of, names_of
 from ..index.relevance import find, server_meant
 from ..index.strategies.vector import VectorStrategy
+from ..index.suppliers import suppliers
 from ..index.tool_index import ToolIndex, core_of
 from ..tools.binding import Binding
 from ..tools.origins import origin
@@ -18,7 +19,7 @@ from ..tools.valid_names import name_for_model
 from .output import Exit, note, print_json, say, table
 from .sources import opened
 
-_MISSES_SHOWN = 10
+_CASES_SHOWN = 10
 
 
 def report_tools(file: Path, as_json: bool) -> int:
@@ -62,9 +63,20 @@ def report_search(
             | {"score": round(hit.score, 3), "why": index.explain(query, hit)}
             for hit in found.hits
         ]
+        added = [
+            names_of(_binding(each.tool, index))
+            | {"argument": each.argument, "needed_by": _binding(each.needed_by, index).name}
+            for each in suppliers(core, core.catalog, query, found.hits, None)
+        ]
     if as_json:
         print_json(
-            {"query": query, "hits": hits, "doubtful": found.doubtful, "errors": source.errors}
+            {
+                "query": query,
+                "hits": hits,
+                "suppliers": added,
+                "doubtful": found.doubtful,
+                "errors": source.errors,
+            }
         )
     elif hits:
         table(
@@ -74,6 +86,8 @@ def report_search(
                 for hit in hits
             ),
         )
+        for each in added:
+            say(f"Also loaded: {each['name']} supplies {each['argument']} for {each['needed_by']}.")
     else:
         say("No tool matches.")
     if hits and found.doubtful and not as_json:
@@ -98,18 +112,26 @@ def report_evaluation(
     low = [name for name, result in results.items() if result.recall_at_k < min_recall]
     for name in low:
         note(f"The recall of {name}, {results[name].recall_at_k:.1%}, is under {min_recall:.1%}.")
-    exit_code = source.exit_code or (Exit.NOTHING_FOUND if low else Exit.OK)
+    violated = {name: len(each.violations) for name, each in results.items() if each.violations}
+    for name, count in violated.items():
+        note(f"With {name}, {count} of {len(cases)} cases loaded a forbidden tool.")
+    exit_code = source.exit_code or (Exit.NOTHING_FOUND if low or violated else Exit.OK)
     if as_json:
         by_strategy = {name: asdict(result) for name, result in results.items()}
         print_json({"strategies": by_strategy, "errors": source.errors})
         return exit_code
     table(
-        ["strategy", "hit@1", f"hit@{k}", f"recall@{k}", "MRR", "median ms", "misses"],
+        [
+            *("strategy", "hit@1", f"hit@{k}", f"recall@{k}", "MRR"),
+            *("all loaded", "tools", "median ms", "misses"),
+        ],
         (
             [
                 name,
                 *(f"{share:.1%}" for share in (each.hit_at_1, each.hit_at_k, each.recall_at_k)),
                 f"{each.mrr:.3f}",
+                f"{each.all_loaded:.1%}",
+                f"{each.mean_loaded:.1f}",
                 f"{each.latency_ms:.2f}",
                 f"{len(each.misses)} of {each.cases}",
             ]
@@ -119,17 +141,25 @@ def report_evaluation(
     for name, result in results.items():
         if result.without_tool:
             say(f"\n{name} declined {result.declined} of {result.without_tool} cases with no tool.")
-        if result.misses:
-            more = f" (the first {_MISSES_SHOWN}; --json has all)"
-            say(f"\nMisses of {name}{more if len(result.misses) > _MISSES_SHOWN else ''}")
-            table(
-                ["query", "missing", "found"],
-                (
-                    [miss.query[:100], ", ".join(miss.missing) or "-", ", ".join(miss.found)]
-                    for miss in result.misses[:_MISSES_SHOWN]
-                ),
-            )
+        misses = [(each.query, each.missing, each.found) for each in result.misses]
+        _list_cases(f"Misses of {name}", "missing", misses)
+        violations = [(each.query, each.forbidden, each.found) for each in result.violations]
+        _list_cases(f"Forbidden tools that {name} loaded", "forbidden", violations)
     return exit_code
+
+
+def _list_cases(title: str, column: str, cases: list[tuple[str, list[str], list[str]]]) -> None:
+    if not cases:
+        return
+    more = f" (the first {_CASES_SHOWN}; --json has all)" if len(cases) > _CASES_SHOWN else ""
+    say(f"\n{title}{more}")
+    table(
+        ["query", column, "found"],
+        (
+            [query[:100], ", ".join(names) or "-", ", ".join(found)]
+            for query, names, found in cases[:_CASES_SHOWN]
+        ),
+    )
 
 
 def _evaluated(

@@ -5,46 +5,48 @@ import io
 import os
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from ..errors import ConfigError
-from ..evaluation import Case
+from ..evaluation import Case, misspelt_forbidden
 from .reading import parse_json, read_text
 
 _DELIMITERS = ",;\t|"
-_COLUMNS = ("query", "relevant")
+_COLUMNS = ("query", "relevant", "forbidden")
+_Rows = Iterator[tuple[str, dict[str, Any]]]
 
 
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     text = read_text(path)
     is_json = text.lstrip().startswith(("{", "[", "//", "/*"))
     rows = _json_rows(text, path) if is_json else _csv_rows(text, path)
-    cases = [_case(query, relevant, f"{path}, {place}") for place, query, relevant in rows]
+    cases = [_case(fields, f"{path}, {place}") for place, fields in rows]
     if not cases:
         raise ConfigError(f"{path} holds no cases.")
     return cases
 
 
-def _json_rows(text: str, path: object) -> Iterator[tuple[str, Any, Any]]:
+def _json_rows(text: str, path: object) -> _Rows:
     values = parse_json(text, path)
     entries = [each for value in values for each in (value if isinstance(value, list) else [value])]
     for number, entry in enumerate(entries, 1):
         fields = {_label(k): v for k, v in entry.items()} if isinstance(entry, dict) else {}
-        yield f"case {number}", fields.get("query"), fields.get("relevant")
+        yield f"case {number}", fields
 
 
-def _csv_rows(text: str, path: object) -> Iterator[tuple[str, Any, Any]]:
+def _csv_rows(text: str, path: object) -> _Rows:
     """Read with the delimiter that yields a header row, and skip any title rows above it."""
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         rows = ([cell.strip() for cell in row] for row in reader)
         try:
             labelled = ([_label(cell) for cell in row] for row in rows)
-            header = next((row for row in labelled if set(_COLUMNS) <= set(row)), None)
+            header = next((row for row in labelled if _is_header(row)), None)
             if header is None:
                 continue
-            if any(header.count(column) > 1 for column in _COLUMNS):
-                raise ConfigError(f"{path} has two query or relevant columns. Keep one of each.")
+            if twice := [column for column in _COLUMNS if header.count(column) > 1]:
+                raise ConfigError(f"{path} has two {twice[0]} columns. Keep one.")
             for row in rows:
                 place = f"line {reader.line_num}"
                 if any(row[len(header) :]):
@@ -53,27 +55,46 @@ def _csv_rows(text: str, path: object) -> Iterator[tuple[str, Any, Any]]:
                         f"cell that holds {delimiter!r}."
                     )
                 if any(row) and [_label(cell) for cell in row] != header:
-                    cells = dict(zip(header, row, strict=False))
-                    yield place, cells.get("query"), cells.get("relevant")
+                    yield place, dict(zip_longest(header, row[: len(header)]))
         except csv.Error as error:
             raise ConfigError(f"{path}, line {reader.line_num}: not valid CSV ({error}).") from None
         return
     raise ConfigError(f"{path} needs a header row with the columns query and relevant.")
 
 
+def _is_header(row: list[str]) -> bool:
+    return "query" in row and ("relevant" in row or "forbidden" in row)
+
+
 def _label(text: str) -> str:
     return text.strip().casefold()
 
 
-def _case(query: object, relevant: object, place: str) -> Case:
-    if isinstance(relevant, str):
-        # One cell may list several tools, even as a pasted Python or JSON list.
-        relevant = [name.strip().strip("[]'\" ") for name in re.split(r"[,;|\n]", relevant)]
+def _case(fields: dict[str, Any], place: str) -> Case:
+    query = fields.get("query")
     if not isinstance(query, str) or not query.strip():
         raise ConfigError(f'{place}: "query" must be the text of a request.')
-    if not isinstance(relevant, list) or not all(isinstance(name, str) for name in relevant):
+    if key := misspelt_forbidden(fields):
+        raise ConfigError(f'{place}: rename {key!r} to "forbidden".')
+    forbidden = [] if fields.get("forbidden") is None else _names(fields["forbidden"])
+    if forbidden is None:
+        raise ConfigError(f'{place}: "forbidden" must name the tools that must not be loaded.')
+    relevant = (
+        [] if forbidden and fields.get("relevant") is None else _names(fields.get("relevant"))
+    )
+    if relevant is None:
         raise ConfigError(
             f'{place}: "relevant" must name the tools that serve the request. Where nothing '
             "should match, give [] or an empty cell."
         )
-    return Case(query.strip(), [name.strip() for name in relevant if name.strip()])
+    return Case(query.strip(), relevant, forbidden)
+
+
+def _names(value: object) -> list[str] | None:
+    """Return the tools that a cell or a JSON value names, or None if it holds something else."""
+    if isinstance(value, str):
+        # One cell may list several tools, even as a pasted Python or JSON list.
+        value = [name.strip().strip("[]'\" ") for name in re.split(r"[,;|\n]", value)]
+    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
+        return None
+    return [name.strip() for name in value if name.strip()]

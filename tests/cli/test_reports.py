@@ -139,3 +139,23 @@ def test_a_model_that_cannot_load_gets_one_line(tools, tmp_path):
     # Under Wine, onnxruntime adds a line about the graphics card that it cannot find.
     ours = [line for line in done.stderr.splitlines() if "DXGI" not in line]
     assert done.returncode == 4 and len(ours) == 1
+
+
+@pytest.mark.parametrize(("forbidden", "code"), [("send_email", 1), ("run_sql", 0)])
+def test_eval_fails_if_a_forbidden_tool_is_loaded(tools, tmp_path, forbidden, code):
+    (tmp_path / "cases.csv").write_text(f"query,relevant,forbidden\nemail,,{forbidden}")
+    done = command("eval", tools, tmp_path / "cases.csv", "--strategy=keyword")
+    assert done.returncode == code
+    assert ("1 of 1 cases loaded a forbidden tool" in done.stderr) == bool(code)
+    assert (forbidden in done.stdout) == bool(code)
+
+
+def test_search_and_eval_show_suppliers(tmp_path):
+    schema = {"properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
+    shop = [{"name": "refund", "inputSchema": schema}, {"name": "list_orders"}]
+    (tools := tmp_path / "tools.json").write_text(json.dumps(shop))
+    (cases := tmp_path / "cases.csv").write_text("query,relevant\na refund,refund;list_orders")
+    found = command("search", tools, "a refund", "--strategy=keyword").stdout
+    assert "list_orders supplies order_id for refund" in found
+    row = command("eval", tools, cases, "--strategy=keyword").stdout.splitlines()[2].split()
+    assert row[3:7] == ["50.0%", "1.000", "100.0%", "2.0"]

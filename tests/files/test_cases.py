@@ -32,6 +32,9 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
         (b"query,relevant\n", "no cases"),
         (b'{"relevant": ["a"]}', 'case 1: "query"'),
         (b'{"query": "a", "relevant": "a"}\n{"query": ', "line 2: not valid JSON"),
+        (b"query,relevant,forbiden\nhi,a,b", "rename 'forbiden'"),
+        (b"query,relevant,forbidden,forbidden\nhi,a,b,c", "two forbidden columns"),
+        (b'{"query": "a", "relevant": "a", "forbidden": true}', 'case 1: "forbidden"'),
         (b"[" * 100_000, "nested too deeply"),
     ],
     ids=lambda value: str(value)[:30],
@@ -51,3 +54,24 @@ def test_a_case_where_nothing_should_match(tmp_path, text):
 def test_nan_is_not_taken_for_a_repeated_key(tmp_path):
     (tmp_path / "cases").write_text('{"query": "hi", "relevant": "a", "score": NaN}')
     assert read_cases(tmp_path / "cases") == [("hi", ["a"])]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"query": "one", "relevant": "a", "Forbidden": "b, c"}\n'
+        '{"query": "two", "relevant": ["a"], "forbidden": null}\n'
+        '{"query": "three", "forbidden": ["b"]}',
+        'query,relevant,forbidden\r\none,a,"b,c"\r\ntwo,a\r\nthree,,b\r\n',
+        " FORBIDDEN ;query;relevant\nb|c;one;a\n;two;a\nb;three",
+    ],
+)
+def test_forbidden_tools_as_people_save_them(tmp_path, text):
+    (tmp_path / "cases").write_text(text)
+    expected = [Case("one", ["a"], ["b", "c"]), Case("two", ["a"]), Case("three", [], ["b"])]
+    assert read_cases(tmp_path / "cases") == expected
+
+
+def test_a_table_may_have_only_forbidden_tools(tmp_path):
+    (tmp_path / "cases").write_text("query,forbidden\nhi,a")
+    assert read_cases(tmp_path / "cases") == [Case("hi", [], ["a"])]
