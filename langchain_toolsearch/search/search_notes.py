@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, HumanMessage
 
 from ..index.catalog import is_selection
+from ..index.core import MAX_QUERY
 from ..index.relevance import Found
 from ..index.strategies.regex import RegexStrategy
 from ..index.words import stems
@@ -36,11 +37,11 @@ def asks_for_listing(query: str, server: str | None, tools: ThreadTools) -> bool
     if not query.strip() or query.strip() == "*":
         return bool(server or query.strip())
     words = query.split()
-    # One word may be a name or a pattern, and two may spell a name such as `list_tools`.
-    named = tools.view.catalog.spelled("_".join(words)) if len(words) > 1 else None
-    if named is None or any(tools.allows(each.tool) for each in named):
+    is_pattern = len(words) == 1 and isinstance(tools.search.core.strategy, RegexStrategy)
+    if is_pattern or len(query) > MAX_QUERY or not is_about_tools(query):
         return False
-    return is_about_tools(query)
+    # The catalog may have a tool such as `list_tools`.
+    return not any(tools.allows(each.tool) for each in tools.view.catalog.spelled("_".join(words)))
 
 
 def is_about_tools(text: str) -> bool:

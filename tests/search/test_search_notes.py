@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from langchain_toolsearch import IndexUnavailableError, MCPServers, ToolIndex, ToolSearch, evaluate
 from langchain_toolsearch.index.language import language_of
+from langchain_toolsearch.index.relevance import server_meant
 from langchain_toolsearch.scripted import call
 
-from ..agents import Driver, by_keyword, find
+from ..agents import Driver, by_keyword, find, load
 from ..samples import EVERYDAY, Watched, everyday, found, make
 from ..servers import connections, eventually, listed
 
@@ -185,3 +186,64 @@ def test_the_search_tool_names_its_language_and_takes_a_description(index):
 )
 def test_a_catalogs_language_is_named_only_if_it_can_be_told(text, name):
     assert language_of([text] * 3).name == name
+
+
+@pytest.mark.parametrize("given", ["wiki-mcp", "mcp-server-wiki", "Wiki MCP Server", "wikiMcp"])
+def test_a_server_is_known_with_the_words_mcp_and_server(index, given):
+    assert loaded(asked(ToolSearch(index), "home", server=given)) == ["wiki_home"]
+
+
+@pytest.mark.parametrize(
+    ("given", "servers", "meant"),
+    [
+        ("slack", ["slack-mcp", "jira"], "slack-mcp"),
+        ("Slack_MCP", ["slack", "slack-mcp"], "slack-mcp"),
+        ("slack", ["slack-mcp", "mcp-slack"], None),
+        ("staging-db", ["db"], None),
+        ("mcp", ["server"], None),
+    ],
+)
+def test_a_server_is_never_guessed(given, servers, meant):
+    assert server_meant(given, servers) == meant
+
+
+@pytest.mark.parametrize(
+    "query", ["what tools do you have", "List all available tools.", "What can you do?", "tools"]
+)
+def test_a_question_about_the_tools_gets_the_listing(index, query):
+    assert asked(ToolSearch(index), query).text == asked(ToolSearch(index), "*").text
+
+
+@pytest.mark.parametrize("query", ["list tools", "list_tools", "what tools are in the shed"])
+def test_a_task_about_tools_is_still_a_search(query):
+    shed = [make("list_tools", "List the tools in the shed."), *everyday()]
+    assert loaded(asked(by_keyword(shed), query))[0] == "list_tools"
+
+
+def test_a_users_question_about_the_tools_prefetches_nothing():
+    run = Driver("agent", "sync", by_keyword([make("grind", "A tool that grinds.")]), ["ok"])
+    assert run.run({"messages": "What tools do you have?"}).bound == [[]]
+
+
+def warned(run):
+    return ["or answer the user" in result.text for result in run.results]
+
+
+@pytest.mark.parametrize("arguments", [{}, {"server": "nowhere"}])
+def test_the_third_identical_search_says_to_call_a_tool_or_answer(drive, index, arguments):
+    queries = ["play a song", "book a flight", "Play a song", "play a  song"]
+    run = drive(ToolSearch(index), [*(find(query, **arguments) for query in queries), "ok"]).run()
+    assert warned(run) == [False, False, False, True]
+
+
+def test_identical_searches_count_within_a_turn_and_not_across_messages(drive, index):
+    song = find("play a song")
+    run = drive(ToolSearch(index), [song, song, "ok", [song, song, song], "ok"]).run().run()
+    assert warned(run) == [False, False, False, False, True]
+
+
+def test_a_repeated_search_still_loads_a_tool_that_was_evicted(index):
+    song, flight = load("play_music"), load("book_flight")
+    replies = [song, flight, song, flight, song, call("play_music"), "ok"]
+    run = Driver("agent", "sync", ToolSearch(index, max_loaded=1), replies).run()
+    assert run.results[-1].text == "play_music ran"
