@@ -23,7 +23,7 @@ from tests.providers.loopback import Loopback
 from tests.providers.rules import prefix
 
 from .common import table
-from .tokens import count
+from .tokens import count, jobs_of, runnable
 
 CACHED, WRITTEN = 0.1, 1.25
 SYSTEM, RESULT = " word" * 3_000, " word" * 1_000
@@ -64,46 +64,39 @@ class Priced(Loopback):
         return result in json.dumps(turn)
 
 
-def script(cases, per_user_turn, search):
+def script(api, jobs, per_user_turn, search):
     """Twenty turns: the model's in one run, or a user's that each take a call and an answer."""
     calls = [4] * SEARCHES if per_user_turn else [3, 3, 3, 3, 2]
-    for case, times in zip(cases, calls, strict=True):
-        if search:
-            yield call(search, query=case.query)
+    for job, times in zip(jobs, calls, strict=True):
+        if not api.shows(job.name):
+            yield call(search, query=job.query)
         for _ in range(times):
-            yield call(case.relevant[0])
+            yield job.call
             if per_user_turn:
                 yield "Done."
     yield "Done."
 
 
-def conversation(options, cases, per_user_turn, search):
-    with Priced(script(cases, per_user_turn, search)) as api:
+def conversation(options, jobs, per_user_turn, search):
+    def replies():
+        yield from script(api, jobs, per_user_turn, search)
+
+    with Priced(replies()) as api:
         agent = create_agent(
             api.model, system_prompt=SYSTEM, checkpointer=InMemorySaver(), **options
         )
         for turn in range(20 if per_user_turn else 1):
-            request = {"messages": cases[turn // 4].query}
+            request = {"messages": jobs[turn // 4].query}
             messages = agent.invoke(request, {"configurable": {"thread_id": "1"}})["messages"]
     assert sum(each.text == RESULT for each in messages) == (20 if per_user_turn else 14)
     return api.price
 
 
-def runnable(tools, result):
-    # With no required arguments to make up, the scripted calls are valid everywhere.
-    return [
-        tool.model_copy(
-            update={"func": lambda **_: result, "args_schema": tool.args_schema | {"required": []}}
-        )
-        for tool in tools
-    ]
-
-
-def contenders(tools, index, prefetch=0):
+def contenders(tools, index, is_long=False):
     """The arguments of `create_agent` and the name of the search tool, for each contender."""
 
     def ours(**options):
-        middleware = ToolIndexMiddleware(ToolSearch(index, **{"prefetch": prefetch} | options))
+        middleware = ToolIndexMiddleware(ToolSearch(index, **options))
         return {"middleware": [middleware]}, "search_tools"
 
     def langchain(**options):
@@ -112,12 +105,11 @@ def contenders(tools, index, prefetch=0):
 
     return {
         "ours (default)": ours(),
-        **({"ours, no prefetch": ours(prefetch=0)} if prefetch else {}),
+        "ours, prefetch=0": ours(prefetch=0),
         "ours, dispatch": ours(loading="dispatch"),
         "ours, bind": ours(loading="bind"),
-        **(
-            {"ours, bind, max_loaded=120": ours(loading="bind", max_loaded=120)} if prefetch else {}
-        ),
+        "ours, bind, prefetch=0": ours(loading="bind", prefetch=0),
+        **({"ours, bind, max_loaded=120": ours(loading="bind", max_loaded=120)} if is_long else {}),
         "LangChain (default)": langchain(),
         "LangChain, dispatch": langchain(loading="dispatch"),
         "all bound": ({"tools": tools}, None),
@@ -127,20 +119,18 @@ def contenders(tools, index, prefetch=0):
 def costs(data):
     tools = runnable(data.tools, RESULT)
     index, theirs = ToolIndex(tools), BM25ToolRetriever()
-    # Requests that both find at once, so that each makes the same five searches.
+    # Requests that both find at once, so that neither pays for a miss.
     found = {
-        case.relevant[0]: case
-        for case in data.cases
-        if case.relevant[0] in [hit.tool.name for hit in theirs.retrieve(case.query, tools, None)]
-        and case.relevant[0] in [hit.tool.name for hit in index.search(case.query, 2)]
+        job.name: job
+        for job in jobs_of(data)
+        if job.name in [hit.tool.name for hit in theirs.retrieve(job.query, tools, None)]
+        and job.name in [hit.tool.name for hit in index.search(job.query, 2)]
     }
     shuffle = random.Random(0)
     samples = [shuffle.sample(list(found.values()), SEARCHES) for _ in range(CONVERSATIONS)]
 
     means = {
-        name: [
-            fmean(conversation(o, cases, each, s) for cases in samples) for each in (False, True)
-        ]
+        name: [fmean(conversation(o, jobs, each, s) for jobs in samples) for each in (False, True)]
         for name, (o, s) in contenders(tools, index).items()
     }
     base = means["LangChain (default)"]
@@ -151,12 +141,12 @@ def costs(data):
     )
 
 
-def steps(api, case, search, result):
+def steps(api, job, search, result):
     """One user's turn. The model calls a tool that it sees, and searches if it must."""
-    name, queries = case.relevant[0], [case.query, case.relevant[0]]
+    name, queries = job.name, [job.query, job.name]
     while True:
         if api.shows(name) or not queries:
-            yield call(name)
+            yield job.call
             if api.answered(result):
                 break
             assert queries, f"{name} could not be called."
@@ -165,19 +155,19 @@ def steps(api, case, search, result):
     yield "Done."
 
 
-def long_conversation(options, cases, search, result):
+def long_conversation(options, jobs, search, result):
     def replies():
-        for case in cases:
-            yield from steps(api, case, search, result)
+        for job in jobs:
+            yield from steps(api, job, search, result)
 
     with Priced(replies()) as api:
         agent = create_agent(
             api.model, system_prompt=SYSTEM, checkpointer=InMemorySaver(), **options
         )
-        for case in cases:
+        for job in jobs:
             config = {"configurable": {"thread_id": "1"}}
-            output = agent.invoke({"messages": case.query}, config, durability="exit")
-    assert sum(each.text == result for each in output["messages"]) == len(cases)
+            output = agent.invoke({"messages": job.query}, config, durability="exit")
+    assert sum(each.text == result for each in output["messages"]) == len(jobs)
     return api.price, api.requests
 
 
@@ -185,26 +175,26 @@ def wandering(data, size):
     """Return a catalog of this size, and requests that stay with one server for four turns."""
     shuffle, by_name = random.Random(0), {tool.name: tool for tool in data.tools}
     topics = defaultdict(list)
-    for case in data.cases:
-        topics[origin(by_name[case.relevant[0]]).server].append(case)
+    for job in jobs_of(data):
+        topics[origin(by_name[job.name]).server].append(job)
     chosen = list(topics.values())
     if size < len(data.tools):
         chosen = sorted(chosen, key=len)[-SMALL_TOPICS:]
-    needed = {case.relevant[0] for topic in chosen for case in topic}
+    needed = {job.name for topic in chosen for job in topic}
     others = shuffle.sample(sorted(by_name.keys() - needed), size - len(needed))
     visits = shuffle.choices(chosen, k=LONG_TURNS // 4)
-    cases = [case for topic in visits for case in shuffle.choices(topic, k=4)]
-    return [tool for tool in data.tools if tool.name in {*needed, *others}], cases
+    jobs = [job for topic in visits for job in shuffle.choices(topic, k=4)]
+    return [tool for tool in data.tools if tool.name in {*needed, *others}], jobs
 
 
 def long_costs(data, result_tokens):
     result, columns = " word" * result_tokens, {}
     for size, base in ((len(data.tools), "LangChain (default)"), (30, "all bound")):
-        tools, cases = wandering(data, size)
+        tools, jobs = wandering(data, size)
         tools = runnable(tools, result)
         figures = {
-            name: long_conversation(options, cases, search, result)
-            for name, (options, search) in contenders(tools, ToolIndex(tools), prefetch=5).items()
+            name: long_conversation(options, jobs, search, result)
+            for name, (options, search) in contenders(tools, ToolIndex(tools), is_long=True).items()
         }
         columns[f"{size} tools, against {base}"] = {
             name: (round(price / 1000), price / figures[base][0], requests)
@@ -221,7 +211,7 @@ def long_costs(data, result_tokens):
 def prefetch(sets):
     rows = []
     for data in sets:
-        search = ToolSearch(data.tools, prefetch=5)
+        search = ToolSearch(data.tools)
 
         def loaded(text, search=search):
             return search.tools_for({"messages": [HumanMessage(text)]})[1:]

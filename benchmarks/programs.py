@@ -155,7 +155,7 @@ def arms(task, index, saver):
             return (yield from script())
 
         guard = (lambda tool, runtime: tool.name == GUARDED) if is_guarded else None
-        search = ToolSearch(index, needs_approval=guard, **options)
+        search = ToolSearch(index, needs_approval=guard, prefetch=0, **options)
         return Agent(task, saver, search_first, [ToolIndexMiddleware(search)])
 
     def quickjs(script, bound=(), **options):

@@ -81,7 +81,9 @@ def catalog(sets, size):
 
 def agents(tools, index, loading):
     """Return LangChain's agent, then ours with the middleware, then ours with the nodes."""
-    search, models = ToolSearch(index, loading=loading), [ScriptedModel(replies=[]) for _ in "abc"]
+    # LangChain's agent makes no search of its own for the user's message.
+    search = ToolSearch(index, loading=loading, prefetch=0)
+    models = [ScriptedModel(replies=[]) for _ in "abc"]
     peer = ToolSearchMiddleware(searchable_tools=tools, loading=loading)
     graphs = [
         (create_agent(models[0], tools, middleware=[peer]), peer.search_tool_name),

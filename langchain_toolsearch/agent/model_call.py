@@ -10,7 +10,7 @@ from ..search.cut_results import cut_results
 from ..search.loaded_state import READER
 from ..search.offer import NOTE, WRONG_NODE
 from ..search.options import Options
-from ..search.prefetch import latest_request, prefetched, query_in
+from ..search.prefetch import latest_request, prefetched, query_to_prefetch
 from ..search.records import for_reply
 from ..search.thread import ThreadTools
 from ..tools.valid_names import SEARCH_TOOL
@@ -44,7 +44,8 @@ class ModelCall:
         if READER not in loaded and cut_results(history):
             tools = tools.after(tools.reader_update())
         self._sent = history if sent is None else sent
-        tools, self.prefetches = prefetched(tools, query_in(self._sent) if search.prefetch else "")
+        query, is_cautious = query_to_prefetch(search, self._sent), not search.is_prefetch_explicit
+        tools, self.prefetches = prefetched(tools, query, history, is_cautious=is_cautious)
         self.tools = tools.as_offered()
 
     def loads_more(self) -> bool:
@@ -53,12 +54,14 @@ class ModelCall:
         Returns True if there were any, so that the model should be called once more. Some servers,
         such as Ollama, drop a call of a tool that was not offered, and leave an empty reply.
         """
-        if self.prefetches:
+        # The default prefetch may have left out a match, to spare a tool in use or a server.
+        left_out = [hit for each in self.prefetches for hit in each["hits"] if not hit["loaded"]]
+        if self.prefetches and not (left_out or self.tools.view.unlisted):
             return False
         tools, reports = prefetched(self.tools, latest_request(self._sent))
         if not (tools.loaded.keys() - self.tools.loaded.keys()):
             return False
-        self.tools, self.prefetches = tools.as_offered(), reports
+        self.tools, self.prefetches = tools.as_offered(), [*self.prefetches, *reports]
         return True
 
     def kept(

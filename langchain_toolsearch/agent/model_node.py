@@ -13,6 +13,7 @@ from langgraph.runtime import get_runtime
 from ..search.calls import is_empty
 from ..search.history import sendable
 from ..search.loaded_state import field_of
+from ..search.prefetch import query_to_prefetch
 from ..waiting import in_thread
 from .clients import NAMED, target_of
 from .model_call import ModelCall
@@ -68,7 +69,8 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
     ) -> dict[str, Any]:
         model, prompt = await _anow(self._model, input), await _anow(self._prompt, input)
         prepare = partial(self._request, model, prompt, input)
-        request = await self.search.off_the_loop(prepare, prefetches=True)
+        query = query_to_prefetch(self.search, field_of(input, self._key) or ())
+        request = await self.search.off_the_loop(prepare, prefetches=bool(query))
         reply = await request.bound.ainvoke(request.messages, config)
         if is_empty(reply) and await in_thread(request.renew):
             reply = await request.bound.ainvoke(request.messages, config)

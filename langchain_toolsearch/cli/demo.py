@@ -27,6 +27,10 @@ _COMMITS = {"shop": "Add the checkout page", "blog": "Publish the post about tul
 _FOR_UVX = ("UV_", "XDG_")
 _FIRST_START = 300
 _MAX_STEPS = 16
+_PLAIN_FLOW = (
+    "off, so that you see a search. By default, the best matches for the\n"
+    "user's message are loaded before the first request."
+)
 
 
 def run_demo(model_name: str | None, code: bool) -> int:
@@ -43,6 +47,7 @@ def run_demo(model_name: str | None, code: bool) -> int:
                 return Exit.SERVER_FAILED
             aliases = sum(tool.name.startswith("alt_") for tool in servers.tools)
             say(f"{len(index)} indexed; {aliases} clash, so blog's are alt_1_git_*", label="tools")
+            say(_PLAIN_FLOW, label="prefetch")
             try:
                 if code:
                     show_a_program(model, index, folder / "shop")
@@ -55,7 +60,7 @@ def run_demo(model_name: str | None, code: bool) -> int:
 
 
 def _run(model: Any, index: ToolIndex, blog: Path) -> None:
-    search = ToolSearch(index)
+    search = ToolSearch(index, prefetch=0)
     question = f"What is the latest commit on the blog server? Its repository is {blog}"
     say(question, label="user")
     costs: list[int] = []

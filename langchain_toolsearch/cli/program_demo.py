@@ -47,9 +47,9 @@ def show_a_program(model: Any, index: ToolIndex, shop: Path) -> None:
     say(question, label="user")
     program = call(RUN_CODE, code=_PROGRAM.format(repository=str(shop), commit=_COMMIT))
     stand_in = ScriptedModel(replies=[_SEARCH, program, _repeat_output])
-    costs = _input_tokens(model or stand_in, ToolSearch(index, code=True), question)
+    costs = _input_tokens(model or stand_in, ToolSearch(index, prefetch=0, code=True), question)
     with redirect_stdout(io.StringIO()):
-        direct = _input_tokens(_direct_caller(shop), ToolSearch(index), question)
+        direct = _input_tokens(_direct_caller(shop), ToolSearch(index, prefetch=0), question)
     saved = 1 - sum(costs) / sum(direct)
     say()
     say(

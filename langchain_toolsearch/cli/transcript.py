@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from langchain_core.tools import BaseTool
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Interrupt
 
 from ..search.calls import Call
+from ..search.search_tool import EVENT
 from ..tools.tokens import compact
 from ..tools.valid_names import RUN_CODE, SEARCH_TOOL
 from .output import say
@@ -21,6 +24,15 @@ _OUTPUT_LENGTH = 4_000
 Agent = CompiledStateGraph[Any, Any, Any, Any]
 
 
+class _PrefetchPrinter(BaseCallbackHandler):
+    """A prefetch leaves no message, so it is shown from its event."""
+
+    def on_custom_event(self, name: str, data: Any, **_: Any) -> None:
+        hits = data["hits"] if name == EVENT and data.get("prefetch") else ()
+        if loaded := [hit["name"] for hit in hits if hit["loaded"]]:
+            say(", ".join(loaded), label="prefetch", style="cyan")
+
+
 def show_run(
     agent: Agent,
     start: Any,
@@ -29,6 +41,7 @@ def show_run(
 ) -> list[Interrupt]:
     """Run until the agent answers or pauses. Returns the interrupts that it waits on."""
     waiting: dict[str, Interrupt] = {}
+    config = merge_configs(config, {"callbacks": [_PrefetchPrinter()]})
     for mode, chunk in agent.stream(start, config, stream_mode=["values", "updates"]):
         data: Any = chunk
         if mode == "values":

@@ -119,10 +119,10 @@ class IndexCore:
         }
         self._change(lambda: self._servers.plan(by_original, self._document))
 
-    def renew_expired(self) -> None:
-        """Fetch expired tool lists again, and wait for them unless on an event loop."""
+    def renew_expired(self, *, waits: bool = True) -> None:
+        """Fetch expired tool lists again, and by default wait unless on an event loop."""
         renewals = [renewal for each in self._servers.registered() if (renewal := each.renew())]
-        if renewals and not is_on_a_loop():
+        if renewals and waits and not is_on_a_loop():
             wait(renewals)
 
     def serve_users(self, source: UserSource) -> None:

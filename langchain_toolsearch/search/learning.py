@@ -7,8 +7,8 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from ..tools.binding import Binding
 from ..tools.origins import origin
 from .loaded_state import prefetch_note
+from .outcome import report_in
 from .prefetch import query_in
-from .records import report_in
 from .thread import ThreadTools
 
 

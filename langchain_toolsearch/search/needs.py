@@ -35,7 +35,7 @@ def need_to_search(index: IndexCore, query: str, server: str | None = None) -> N
     return Need(servers, named, is_search=True)
 
 
-def need_to_prefetch(search: Options, query: str) -> Need:
-    """Return the servers to contact for a user's message. By default, only those that it names."""
-    need = need_to_search(search.core, query)
-    return need if search.is_prefetch_explicit else Need(need.required, is_search=need.is_search)
+def need_to_prefetch(index: IndexCore, query: str, is_cautious: bool) -> Need:
+    """Return the servers to contact for a user's message. If cautious, only those it names."""
+    need = need_to_search(index, query)
+    return Need(need.required, is_search=need.is_search) if is_cautious else need

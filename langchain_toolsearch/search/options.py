@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, Literal, Never, Self, TypeVar
 
@@ -37,11 +38,28 @@ logger = logging.getLogger(__name__)
 MAX_BOUND = 128
 DEFAULT_PREFETCH = 5
 _LEAST_RESULT = 200
+_PAUSE = 60
 
 Policy = Callable[[BaseTool, Any], bool | Awaitable[bool]]
 """`allow` or `needs_approval`: a function of a tool and LangGraph's runtime."""
 
 _T = TypeVar("_T")
+
+
+class PrefetchPause:
+    """The minute after a failure of the index, in which the default prefetch does not try again.
+
+    Each try could hold up a user's message, as a download of the embedding model times out.
+    """
+
+    _ends = 0.0
+
+    def begin(self) -> None:
+        self._ends = time.monotonic() + _PAUSE
+
+    @property
+    def is_on(self) -> bool:
+        return time.monotonic() < self._ends
 
 
 class Options:
@@ -88,6 +106,7 @@ class Options:
         """False for the default prefetch, which gives way wherever it could do harm."""
         default = DEFAULT_PREFETCH if self.searches_locally else 0
         self.prefetch = default if prefetch is None else prefetch
+        self.prefetch_pause = PrefetchPause()
         self.max_result = max_result
         if learn:
             self.core.teacher  # noqa: B018 - it raises if the strategy cannot learn
@@ -118,7 +137,7 @@ class Options:
 
     async def off_the_loop(self, work: Callable[[], _T], *, prefetches: bool = False) -> _T:
         """Run sync work for an async graph, in a thread if the work may have to wait or search."""
-        return await in_thread(work) if self.may_wait or (prefetches and self.prefetch) else work()
+        return await in_thread(work) if self.may_wait or prefetches else work()
 
     def for_agent(
         self, private: PrivateTools | None, deferred: Collection[str], present: Iterable[str]

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict, cast
+
+from langchain_core.messages import BaseMessage
 
 from ..index.core import Hit
 from ..index.relevance import Found
 from ..tools.binding import Binding
 from ..tools.origins import origin
+from ..tools.valid_names import SEARCH_TOOL
 from .thread import ThreadTools
 
 
@@ -36,6 +39,12 @@ class SearchReport(TypedDict):
     """The next best tools, which were not loaded."""
     keyword_only: NotRequired[bool]
     prefetch: NotRequired[bool]
+
+
+def report_in(message: BaseMessage) -> SearchReport | None:
+    """Return the report of a search, if this message is the result of one."""
+    report = getattr(message, "artifact", None) if message.name == SEARCH_TOOL else None
+    return cast("SearchReport", report) if isinstance(report, dict) and "hits" in report else None
 
 
 class Supply(NamedTuple):

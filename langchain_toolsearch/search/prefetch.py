@@ -1,18 +1,19 @@
 """Searches for a user's new message before the model is called."""
 
 import logging
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from itertools import dropwhile, takewhile
 from typing import Any
 
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import BaseMessage, ToolCall, convert_to_messages
 
 from ..errors import IndexUnavailableError, QueryError
 from ..index.words import without_small_talk
+from .calls import Call
 from .loaded_state import prefetch_note
 from .needs import need_to_prefetch
-from .options import DEFAULT_PREFETCH
-from .outcome import SearchReport
+from .options import DEFAULT_PREFETCH, Options
+from .outcome import SearchReport, report_in
 from .search_notes import is_about_tools
 from .search_tool import SearchTurn
 from .thread import ThreadTools
@@ -25,12 +26,16 @@ _EACH_END = 1_000
 
 def query_in(messages: Sequence[Any]) -> str:
     """Return what the user wrote since the model's last reply, without any small talk."""
-    newest_first = (convert_to_messages([each])[0] for each in reversed(messages))
-    latest = takewhile(lambda each: each.type in ("human", "system"), newest_first)
+    latest = takewhile(_is_input, _newest_first(messages))
     text = "\n".join(reversed([each.text for each in latest if each.type == "human"]))
     if len(text) > 2 * _EACH_END:
         text = f"{text[:_EACH_END]}\n{text[-_EACH_END:]}"
     return without_small_talk(text)
+
+
+def query_to_prefetch(search: Options, messages: Sequence[Any]) -> str:
+    """Return what to search for before the model is sent these messages. It may be nothing."""
+    return query_in(messages) if search.prefetch else ""
 
 
 def latest_request(messages: Sequence[Any]) -> str:
@@ -40,27 +45,61 @@ def latest_request(messages: Sequence[Any]) -> str:
     return query_in(messages[: next(spoke, -1) + 1])
 
 
-def prefetched(tools: ThreadTools, query: str) -> tuple[ThreadTools, list[SearchReport]]:
-    """Load the confident matches for a user's words. The list has a report if a search was made."""
+def prefetched(
+    tools: ThreadTools, query: str, history: Sequence[Any] = (), *, is_cautious: bool = False
+) -> tuple[ThreadTools, list[SearchReport]]:
+    """Load the confident matches for a user's words. The list has a report if a search was made.
+
+    A cautious prefetch evicts no tool that `history` shows to be in use, and does not hold up the
+    run for a server that the user has not named, or for an index that has just failed.
+    """
     search = tools.search
-    if not query or is_about_tools(query):
+    if not query or is_about_tools(query) or (is_cautious and search.prefetch_pause.is_on):
         return tools, []
-    tools = tools.needing(need_to_prefetch(search, query))
+    tools = tools.needing(need_to_prefetch(search.core, query, is_cautious))
+    in_use = _in_use(tools, history) if is_cautious else []
     # Unless the program asked for prefetch, no outside service may get the user's words.
     is_private = not (search.prefetch or search.searches_locally)
     try:
-        outcome, report = SearchTurn(tools, ()).prefetch(
-            query, search.prefetch or DEFAULT_PREFETCH, by_keywords=is_private
+        outcome, report = SearchTurn(tools, in_use).prefetch(
+            query, search.prefetch or DEFAULT_PREFETCH, is_cautious, by_keywords=is_private
         )
     except QueryError:
         return tools, []
     except IndexUnavailableError as error:
         logger.warning("Nothing was prefetched: %s", error)
+        search.prefetch_pause.begin()
         return tools, []
+    if outcome.found.keyword_only and not is_private:
+        search.prefetch_pause.begin()
     if not outcome.loaded:
         return tools, [report]
-    update = tools.update(outcome.loaded)
+    update = tools.update([*tools.called(in_use), *outcome.loaded])
     if search.learn:
         hits = (each for each in outcome.hits if each in outcome.loaded)
         update["prefetched"] = [prefetch_note(query, each.name) for each in hits]
     return tools.after(update), [report]
+
+
+def _in_use(tools: ThreadTools, history: Sequence[Any]) -> list[Call]:
+    """Return the model's calls for the user's previous message, whose tools must stay loaded.
+
+    A search that no call followed counts as a call of each hit, since the model may have had to ask
+    the user for an argument.
+    """
+    earlier = dropwhile(_is_input, _newest_first(history))
+    calls: list[Call] = []
+    hits: list[ToolCall] = []
+    for message in takewhile(lambda each: each.type != "human", earlier):
+        calls += [c for c in tools.unwrap(getattr(message, "tool_calls", ())) if not c.is_search]
+        if not calls and (report := report_in(message)):
+            hits += [ToolCall(name=hit["name"], args={}, id=None) for hit in report["hits"]]
+    return calls + tools.unwrap(hits)
+
+
+def _newest_first(messages: Sequence[Any]) -> Iterator[BaseMessage]:
+    return (convert_to_messages([each])[0] for each in reversed(messages))
+
+
+def _is_input(message: BaseMessage) -> bool:
+    return message.type in ("human", "system")

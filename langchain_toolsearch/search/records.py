@@ -8,11 +8,10 @@ user's message need not look for a copy.
 from collections.abc import Sequence
 from typing import Any, cast
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import convert_to_messages
 
-from ..tools.valid_names import SEARCH_TOOL
 from .loaded_state import KEY, field_of
-from .outcome import SearchReport
+from .outcome import SearchReport, report_in
 from .prefetch import latest_request
 
 _ON_REPLY = "toolsearch_prefetches"
@@ -42,12 +41,6 @@ def searches_in(state: object, *, messages_key: str = "messages") -> list[Search
             reports.append(cast("SearchReport", {"query": query, **stored}))
         reports += filter(None, [report_in(message)])
     return reports
-
-
-def report_in(message: BaseMessage) -> SearchReport | None:
-    """Return the report of a search, if this message is the result of one."""
-    report = getattr(message, "artifact", None) if message.name == SEARCH_TOOL else None
-    return cast("SearchReport", report) if isinstance(report, dict) and "hits" in report else None
 
 
 def for_reply(prefetches: Sequence[SearchReport]) -> dict[str, Any]:

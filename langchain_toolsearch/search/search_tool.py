@@ -136,15 +136,23 @@ class SearchTurn:
             self._tools = self._tools.needing(Need(slow, is_search=True, is_last_hope=True))
         return self._tools.view.unlisted != slow
 
-    def prefetch(self, query: str, k: int, **options: Any) -> tuple[SearchOutcome, SearchReport]:
+    def prefetch(
+        self, query: str, k: int, is_cautious: bool, **options: Any
+    ) -> tuple[SearchOutcome, SearchReport]:
         """Search for a user's message. If the matches are doubtful, none of them is loaded."""
+        tools, search = self._tools, self._tools.search
         with Prefetch():
-            self._tools.search.core.renew_expired()
+            search.core.renew_expired(waits=not is_cautious)
             found = self._found_for(query, k, None, all_named=False, **options)
             if found.doubtful:
                 found = replace(found, hits=[], runners_up=[*found.hits, *found.weak])
+            elif is_cautious and tools.binding_for(found.hits[0].tool).name in tools.bindings:
+                # A change of tools can end the prompt cache, so a lesser hit evicts nothing.
+                self._called = list(tools.loaded.values())
             outcome = self._outcome(query, None, found, 0)
-            return outcome, _published(outcome.report() | {"prefetch": True})
+            # Callbacks get the user's own words only if the program has asked for a prefetch.
+            shown = query if search.prefetch and search.is_prefetch_explicit else ""
+            return outcome, _published(outcome.report() | {"prefetch": True, "query": shown})
 
     def _outcome(
         self, query: str, server: str | None, found: Found, position: int

@@ -352,7 +352,10 @@ class Turn:
         """A prefetch has no output, so a server's instructions come with its first result."""
         if not self.tools.search.prefetch or not call.binding or is_batch(self.message):
             return []
-        texts = untold([each.source for each in self.tools.used_by(call)], self.history)
+        used = self.tools.used_by(call)
+        if not self.tools.search.is_prefetch_explicit:
+            used = [each for each in used if not self.tools.is_always(each)]
+        texts = untold([each.source for each in used], self.history)
         if not texts or call.is_program:
             return texts
         server = call.binding.origin[0]

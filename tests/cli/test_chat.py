@@ -33,6 +33,14 @@ def test_a_call_runs_only_with_consent(tmp_path, raw, answer, flags, calls):
     assert ("Run it?" in done.stdout) == (not flags)
 
 
+def test_what_a_request_prefetches_is_shown_and_needs_no_search(tmp_path, raw):
+    server = raw("disk", ["wipe"])
+    with Loopback("openai", [call("wipe"), "Finished."]) as api:
+        done = chat(config(tmp_path, server), api.url, "Wipe it.\n", "--yes")
+    assert "prefetch wipe\n" in done.stdout
+    assert len(server.calls) == 1
+
+
 def test_each_call_of_a_program_needs_consent(tmp_path, raw):
     server = raw("disk", ["wipe"])
     code = """

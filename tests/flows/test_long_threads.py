@@ -295,7 +295,7 @@ def test_no_request_holds_a_definition_twice(provider, loading):
     @given(
         st.sampled_from(kinds),
         st.lists(STEPS, min_size=3, max_size=12),
-        st.sampled_from([0, 2]),
+        st.sampled_from([0, 2, None]),
         st.sampled_from(sorted(OTHERS)),
         st.sampled_from(["before", "after"]),
     )
@@ -319,7 +319,7 @@ def test_no_request_holds_a_definition_twice(provider, loading):
             always=NAMES[0],
             max_loaded=2,
             loading=loading,
-            prefetch=0 if kind == "node" else prefetch,
+            prefetch=None if kind == "node" and prefetch else prefetch,
             allow=lambda tool, _: tool.name not in hidden,
         )
         others = {side: OTHERS[other]()} if kind == "middleware" else {}

@@ -22,7 +22,7 @@ def index():
 
 
 def first_request(index, text, **options):
-    run = Driver("agent", "sync", ToolSearch(index, prefetch=5, **options), ["ok"])
+    run = Driver("agent", "sync", ToolSearch(index, **options), ["ok"])
     return run.run({"messages": [HumanMessage(text)]}).bound[0]
 
 
@@ -36,7 +36,7 @@ def test_the_model_calls_at_once_and_can_still_search(drive, index):
 @pytest.mark.parametrize("provider", GROWING)
 def test_it_keeps_the_prefix(seeing, index, provider):
     with Loopback(provider, [call("book_hotel"), "ok", call("send_email"), "ok"]) as api:
-        run = seeing(ToolSearch(index, prefetch=5), api.model).run(HOTEL)
+        run = seeing(ToolSearch(index), api.model).run(HOTEL)
         run.run({"messages": "Now email it to Ann."})
     assert [each.text for each in run.results] == ["book_hotel ran", "send_email ran"]
     assert api.only_grew() and "Reserve a hotel room." in str(api.bodies[0])
@@ -82,7 +82,10 @@ def test_an_embedding_outage_does_not_stop_the_run(caplog):
     model = Watched()
     index = ToolIndex(everyday(), embeddings=model, strategy="vector")
     model.down = True
-    assert first_request(index, "Book a hotel.") == [] and "Nothing was prefetched" in caplog.text
+    assert (
+        first_request(index, "Book a hotel.", prefetch=5) == []
+        and "Nothing was prefetched" in caplog.text
+    )
 
 
 def test_it_shows_in_traces(drive, index):
@@ -116,7 +119,7 @@ def test_where_it_cannot_work_it_raises(build, message):
 
 @pytest.mark.parametrize(("name", "share"), [("bfcl", 0.85), ("azure", 0.95)])
 def test_public_requests_have_their_tool_in_the_first_call(name, share):
-    search = ToolSearch(read_definitions(data_file(name, "tools.jsonl")), prefetch=5)
+    search = ToolSearch(read_definitions(data_file(name, "tools.jsonl")))
 
     def has_it(case):
         tools = search.tools_for({"messages": [HumanMessage(case.query)]})

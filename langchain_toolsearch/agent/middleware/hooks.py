@@ -22,6 +22,7 @@ from langgraph.runtime import Runtime
 
 from ...search.calls import latest_results
 from ...search.loaded_state import KEY, merge_loaded
+from ...search.prefetch import query_to_prefetch
 from ...search.turn import TurnRecord, empty_record, may_return_directly
 from ...waiting import in_thread
 from ..approval import areview, review
@@ -130,7 +131,10 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ExtendedModelResponse[Any]:
-        step = await self.search.off_the_loop(lambda: self._model_step(request), prefetches=True)
+        prefetches = bool(query_to_prefetch(self.search, request.messages))
+        step = await self.search.off_the_loop(
+            lambda: self._model_step(request), prefetches=prefetches
+        )
         response = await handler(step.request)
         if is_silent(response) and await in_thread(step.renew):
             response = await handler(step.request)

@@ -102,7 +102,9 @@ STEPS = st.tuples(
 @every_way
 def test_any_searches_and_catalog_changes_keep_the_prefix(provider):
     @settings(max_examples=25)
-    @given(st.sampled_from(sorted(SEEING)), st.lists(STEPS, max_size=10), st.sampled_from([0, 2]))
+    @given(
+        st.sampled_from(sorted(SEEING)), st.lists(STEPS, max_size=10), st.sampled_from([0, 2, None])
+    )
     def check(kind, steps, prefetch):
         index, hidden = ToolIndex(strategy="keyword"), set()
         index.add([make(name) for name in ("one", "two", "three")])

@@ -257,3 +257,34 @@ def test_a_server_that_hangs_for_one_user_still_serves_the_others(database, db):
     with opened(connections=connections(archive, db), **FOREVER) as servers:
         assert "drop_backup" not in talk(servers, "bob", find("drop table")).bound[1]
         assert "drop_backup" in talk(servers, "ann", find("drop table")).bound[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "contacted"),
+    [("Drop a table.", {}, 0), ("Drop a table in db.", {}, 1), ("Drop it.", {"prefetch": 3}, 20)],
+)
+def test_by_default_a_message_reaches_only_a_server_that_it_names(twenty, text, options, contacted):
+    asked = set()
+
+    def credentials(user, server):
+        asked.add(server)
+        return bearer(user)
+
+    with opened(credentials, connections=connections(*twenty)) as servers:
+        Chat(servers, "ann", **options).turn(start={"messages": text})
+        eventually(lambda: len(asked) == contacted)
+
+
+def test_the_default_prefetch_shows_only_listings_that_this_run_has_credentials_for(database):
+    with opened(connections=connections(database("db"))) as servers:
+        chat, request = talk(servers, "ann", load("select_database")), {"messages": "Drop a table."}
+        assert "drop_table" in chat.turn(start=request).bound[-1]
+        assert Chat(servers, "ann").turn(start=request).bound == [[]]
+
+
+def test_an_empty_reply_is_worth_contacting_the_users_servers(database):
+    with opened(connections=connections(database("db"))) as servers:
+        chat = Chat(servers, "ann").turn(
+            "", call("drop_table"), start={"messages": "Drop a table."}
+        )
+    assert chat.said == RAN
