@@ -154,6 +154,16 @@ class ToolIndex:
         if lessons:
             strategy.learn(lessons)
 
+    def lessons(self) -> dict[str, int]:
+        """Count the lessons by tool name, the most first, once those that are queued are learnt.
+
+        The lessons of a tool that the index does not hold are kept, and counted when it is back.
+        """
+        if not self._core.vectors:
+            return {}
+        self._core.teacher.wait()
+        return self._core.vectors.count_lessons(self._origins())
+
     def forget(self, name: str | None = None) -> int:
         """Delete one tool's lessons, or all lessons, and return how many were deleted."""
         teacher = self._core.teacher
@@ -170,7 +180,17 @@ class ToolIndex:
         return self._core.vectors.prune() if self._core.vectors else 0
 
     def _origin_of(self, name: str) -> Origin | None:
-        return origin(tool) if (tool := self.get(name)) else self._core.personal.origin_of(name)
+        if tool := self.get(name):
+            return origin(tool)
+        known = self._origins()
+        return known.get(name) or next((each for each in known.values() if each.path == name), None)
+
+    def _origins(self) -> dict[str, Origin]:
+        """Return the origins by name of agents' deferred tools, users' tools and shared tools."""
+        catalog = self._core.catalog
+        origins = {each.name: each.origin for each in catalog.by_slot if each}
+        origins |= self._core.personal.origins.copy()
+        return origins | {name: each.origin for name, each in catalog.by_name.items()}
 
 
 def core_of(index: ToolIndex) -> IndexCore:

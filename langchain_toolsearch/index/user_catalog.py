@@ -98,7 +98,7 @@ class PersonalTools:
         self._versions: dict[tuple[Registration, Hashable], Document] = {}
         self._indexed: weakref.WeakSet[UserDocuments] = weakref.WeakSet()
         # A name never changes its meaning, so these only grow. Other threads read them.
-        self._origins: dict[str, Origin] = {}
+        self.origins: dict[str, Origin] = {}
         self.by_spelling: dict[str, tuple[str, ...]] = {}
         self.latest: dict[str, UserDocuments] = {}
         """Each server's latest listing for any user. It shows the language of its tools."""
@@ -129,20 +129,15 @@ class PersonalTools:
                 del self._versions[key]
             self._versions |= new
             for each in new.values():
-                for text in spellings(each) if each.name not in self._origins else ():
+                for text in spellings(each) if each.name not in self.origins else ():
                     self.by_spelling[text] = (*self.by_spelling.get(text, ()), each.name)
-                self._origins[each.name] = each.origin
+                self.origins[each.name] = each.origin
             self._indexed.update(indexed.values())
             made.update(indexed)
             latest = [*self.latest.values(), *indexed.values()]
             self.latest = {each.source.server: each for each in latest if not each.source.is_closed}
 
         return CatalogChange(list(new.values()), [self._versions[key] for key in leaving], done)
-
-    def origin_of(self, name: str) -> Origin | None:
-        """Return the origin of any user's tool with this name or `server/original_name`."""
-        own = self._origins.copy()
-        return own.get(name) or next((each for each in own.values() if each.path == name), None)
 
     def _leaving(self, coming: Iterable[UserDocuments]) -> list[tuple[Registration, Hashable]]:
         held = {each for own in (*self._indexed, *coming) for each in own.by_name.values()}

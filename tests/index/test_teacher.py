@@ -37,6 +37,14 @@ def test_forget_returns_beside_steady_traffic_and_covers_earlier_lessons(place):
     index.forget()
 
 
+def test_counting_waits_for_the_lessons_that_are_queued():
+    index = ToolIndex(everyday(), embeddings=(model := Stalling("zorblax")))
+    core_of(index).teacher.soon([(REQUEST, origin(index.get("open_ticket")))])
+    assert model.stalled.wait(60)
+    threading.Timer(0.1, model.go_on.set).start()
+    assert index.lessons() == {"open_ticket": 1}
+
+
 def test_a_failed_lesson_is_logged_and_the_next_is_learnt(caplog):
     index = ToolIndex(everyday(), embeddings=(model := Watched()))
     teacher, lesson = core_of(index).teacher, (REQUEST, origin(index.get("open_ticket")))

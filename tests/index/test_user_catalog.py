@@ -89,6 +89,7 @@ def test_a_lesson_lifts_a_tool_only_for_those_who_have_it():
     source.index.learn("a place to sleep", "hr/run_sql")
     assert next(iter(source.search("a", "a place to sleep")))[0] == "run_sql"
     assert [name for name, _ in source.search("b", "a place to sleep")] == ["book_hotel"]
+    assert source.index.lessons() == {"run_sql": 1}
 
 
 @pytest.mark.parametrize("strategy", ["keyword", "hybrid"])

@@ -3,11 +3,12 @@ import threading
 import pytest
 from langchain_core.tools import ToolException
 
-from langchain_toolsearch import ToolIndex, ToolSearch
+from langchain_toolsearch import ToolIndex, ToolIndexMiddleware, ToolSearch
 from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.scripted import call
 
 from ..agents import find, use
+from ..deferring import marked, with_these
 from ..samples import Stalling, everyday, make
 
 REQUEST = "I need a room in a hotel"
@@ -48,6 +49,15 @@ def test_what_teaches_nothing(drive, case):
     if gate:
         run.decide("reject")
     assert len(run.results) == 2 and index.forget() == 0
+
+
+def test_the_lessons_of_an_agents_deferred_tools_are_counted_and_forgotten(mode):
+    index, replies = ToolIndex(), [find(REQUEST), call("book_hotel"), "ok"]
+    middleware = ToolIndexMiddleware(ToolSearch(index, learn=True))
+    run = with_these(mode, [middleware], replies, tools=marked(everyday())).run()
+    assert run.results[-1].text == "book_hotel ran"
+    assert index.lessons() == {"book_hotel": 1}
+    assert index.forget("book_hotel") == 1
 
 
 def test_a_run_does_not_wait_for_its_lesson(drive):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
@@ -129,6 +130,12 @@ class VectorStrategy(Strategy):
         # The first check calls the embedding model, which must not happen under the lessons' lock.
         self._store.check_model()
         return self._lessons.forget(key_of(tool) if tool else None)
+
+    def count_lessons(self, tools: Mapping[str, Origin]) -> dict[str, int]:
+        """Return the number of lessons of each of these tools that has any, the most first."""
+        counts = self._lessons.counts()
+        by_name = Counter({name: counts[key_of(tools[name])] for name in sorted(tools)})
+        return dict((+by_name).most_common())
 
     def request(self, query: str, k: int | None, *, fall_back: bool = False) -> EmbeddedQuery:
         """Embed the query and, if `k` is given, ask Chroma for candidates to the best `k`.

@@ -5,6 +5,7 @@ Each tool has a fixed set of record ids, so no number of lessons or workers can 
 
 import json
 import random
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -63,6 +64,11 @@ class Lessons:
                 self._store.query(partial(records.delete, ids=gone))
             self._held = kept
             return max(count, len(gone))
+
+    def counts(self) -> Counter[str]:
+        """Count the lessons by tool key. Stored ones include what other processes have taught."""
+        stored = self._store.read(records.all_ids)
+        return Counter(map(_tool_of, self._held if stored is None else stored))
 
     def nearest(self, query: Vectors) -> Nearest:
         if held := self._held:

@@ -36,6 +36,23 @@ def test_lessons_are_bounded_and_the_oldest_goes(place):
     assert index.forget() == lessons.PER_TOOL
 
 
+def test_lessons_are_counted_by_tool_while_the_index_holds_it(place):
+    index, other = ToolIndex(everyday(), **place), ToolIndex(everyday(), **place)
+    assert index.lessons() == {}
+    index.learn_all([("frobnicate", "book_hotel"), (REQUEST, "run_sql"), ("a quux", "run_sql")])
+    assert list(index.lessons().items()) == [("run_sql", 2), ("book_hotel", 1)]
+    assert other.lessons() == (index.lessons() if place else {})
+    index.remove("run_sql")
+    assert index.lessons() == {"book_hotel": 1}
+    index.add(everyday())
+    assert index.forget("book_hotel") == 1
+    assert index.lessons() == {"run_sql": 2}
+
+
+def test_a_strategy_that_cannot_learn_has_no_lessons():
+    assert ToolIndex(everyday(), strategy="keyword").lessons() == {}
+
+
 def test_no_text_is_stored_and_another_model_is_refused(tmp_path):
     ToolIndex(everyday(), path=tmp_path).learn(REQUEST, "open_ticket")
     stored = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
