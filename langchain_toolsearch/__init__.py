@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .evaluation import Case as Case
     from .evaluation import Evaluation as Evaluation
     from .evaluation import evaluate as evaluate
+    from .hint_writing.writing import write_hints as write_hints
     from .index.catalog import Scope as Scope
     from .index.core import Hit as Hit
     from .index.documents import Document as Document
@@ -67,6 +68,7 @@ _MODULES = {
     "may_destroy": "tools.annotations",
     "origin": "tools.origins",
     "searches_in": "search.records",
+    "write_hints": "hint_writing.writing",
 }
 
 if not TYPE_CHECKING:

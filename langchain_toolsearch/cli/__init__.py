@@ -3,64 +3,41 @@
 import gc
 import logging
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..errors import IndexUnavailableError
+from .options import (
+    MODEL_HELP,
+    AsJson,
+    Code,
+    Collection,
+    Config,
+    EmbeddingModel,
+    File,
+    Hints,
+    Model,
+    OneServer,
+    OneStrategy,
+    Query,
+    ServerName,
+    StoredIndex,
+    StrategyChoice,
+    Top,
+)
 from .output import Exit, NoteHandler, note
 
 app = typer.Typer(
-    help="Inspect, search, evaluate and try the tools of MCP servers. FILE is an MCP config, or "
-    "tool definitions as JSON or JSON Lines.",
-    epilog="Exit codes: 0 done, 1 nothing found or too low a recall, 2 bad input, "
-    "3 an MCP server failed, 4 a model or another service failed.",
+    help="Inspect, search, evaluate and try a set of tools. FILE is an MCP config, tool "
+    "definitions as JSON or JSON Lines, or module:attribute for tools in Python.",
+    epilog="Exit codes: 0 done, 1 nothing found, too low a recall or a forbidden tool loaded, "
+    "2 bad input, 3 an MCP server failed, 4 a model or another service failed.",
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-class StrategyChoice(StrEnum):
-    hybrid = "hybrid"
-    vector = "vector"
-    keyword = "keyword"
-    regex = "regex"
-
-
-def _with_sandbox(code: bool) -> bool:
-    """Refuse `--code` without its extra, before any server is started."""
-    if code:
-        from ..code.limits import limits_for
-
-        try:
-            limits_for(code)
-        except ImportError as error:
-            raise ValueError(str(error).replace("code=True", "--code")) from None
-    return code
-
-
-File = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config or tool definitions.")]
-Config = Annotated[Path, typer.Argument(metavar="FILE", help="An MCP config.")]
-ServerName = Annotated[str, typer.Argument(metavar="SERVER", help="Its name in that file.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Top = Annotated[int, typer.Option("-k", "--top", min=1, help="How many hits.")]
-OneStrategy = Annotated[StrategyChoice, typer.Option(help="How to rank.")]
-Hints = Annotated[Path | None, typer.Option(help='A JSON file: {"tool": ["a hint", ...]}.')]
-EmbeddingModel = Annotated[
-    str | None, typer.Option(help="provider:name, such as openai:text-embedding-3-small.")
-]
-StoredIndex = Annotated[Path | None, typer.Option(help="A folder of stored vectors and lessons.")]
-Collection = Annotated[str, typer.Option(help="The collection in that folder.")]
-Code = Annotated[
-    bool,
-    typer.Option(
-        "--code", callback=_with_sandbox, help="Let the model write programs that call tools."
-    ),
-]
-_MODEL_HELP = "provider:name, such as openai:gpt-5 or ollama:qwen3."
 
 
 @app.command()
@@ -74,10 +51,10 @@ def tools(file: File, as_json: AsJson = False) -> int:
 @app.command()
 def search(
     file: File,
-    query: Annotated[str, typer.Argument(metavar="QUERY")],
+    query: Query,
     k: Top = 5,
-    strategy: OneStrategy = StrategyChoice.hybrid,
-    server: Annotated[str | None, typer.Option(help="Search only this server.")] = None,
+    strategy: OneStrategy = None,
+    server: OneServer = None,
     hints: Hints = None,
     embeddings: EmbeddingModel = None,
     path: StoredIndex = None,
@@ -85,18 +62,65 @@ def search(
     as_json: AsJson = False,
 ) -> int:
     """Show what an agent gets for a query, and why each tool matched."""
-    from .reports import report_search
+    from .search import report_search
     from .sources import index_options
 
     options = index_options(hints, embeddings, path, collection)
-    return report_search(file, query, k, server, as_json, {"strategy": strategy.value, **options})
+    return report_search(file, query, k, server, as_json, {"strategy": strategy, **options})
+
+
+@app.command()
+def explain(
+    file: File,
+    query: Query,
+    tool: Annotated[str, typer.Argument(metavar="TOOL", help="A name, or server/name.")],
+    k: Top = 5,
+    strategy: OneStrategy = None,
+    server: OneServer = None,
+    hints: Hints = None,
+    embeddings: EmbeddingModel = None,
+    path: StoredIndex = None,
+    collection: Collection = "tools",
+    as_json: AsJson = False,
+) -> int:
+    """Say why a tool ranks where it does for a query, what beat it, and what to do."""
+    from .explain import report_explanation
+    from .sources import index_options
+
+    options = {"strategy": strategy, **index_options(hints, embeddings, path, collection)}
+    return report_explanation(file, query, tool, k, server, as_json, options)
+
+
+@app.command()
+def describe(
+    file: File,
+    model: Model,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The hints file to write or update.")
+    ] = Path("hints.json"),
+    cases: Annotated[
+        Path | None,
+        typer.Option(help="Also write model-labelled cases for eval to this .jsonl or .csv file."),
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="The most tools in one request. The default is 10.")
+    ] = None,
+) -> int:
+    """Have a model write search hints for new and changed tools. Your edits are kept."""
+    from .describe import run_describe
+
+    return run_describe(file, model, output, cases, batch_size)
 
 
 @app.command("eval")
 def evaluate(
     file: File,
     cases: Annotated[
-        Path, typer.Argument(metavar="CASES", help="JSON Lines or CSV with query and relevant.")
+        Path,
+        typer.Argument(
+            metavar="CASES",
+            help="JSON, JSON Lines or CSV with query, relevant and, if you like, forbidden.",
+        ),
     ],
     k: Top = 5,
     strategy: Annotated[
@@ -128,10 +152,10 @@ def evaluate(
 @app.command()
 def chat(
     file: File,
-    model: Annotated[str, typer.Option(help=_MODEL_HELP)],
+    model: Model,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Run calls without asking.")] = False,
     code: Code = False,
-    strategy: OneStrategy = StrategyChoice.hybrid,
+    strategy: OneStrategy = None,
     hints: Hints = None,
     embeddings: EmbeddingModel = None,
     path: StoredIndex = None,
@@ -142,7 +166,7 @@ def chat(
     from .sources import index_options
 
     options = index_options(hints, embeddings, path, collection)
-    return run_chat(file, model, yes, code, strategy.value, options)
+    return run_chat(file, model, yes, code, {"strategy": strategy, **options})
 
 
 @app.command()
@@ -191,7 +215,7 @@ def logout(file: Config, server: ServerName) -> int:
 @app.command()
 def demo(
     model: Annotated[
-        str | None, typer.Option(help=f"{_MODEL_HELP} The default is a scripted stand-in.")
+        str | None, typer.Option(help=f"{MODEL_HELP} The default is a scripted stand-in.")
     ] = None,
     code: Code = False,
 ) -> int:

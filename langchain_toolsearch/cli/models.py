@@ -1,10 +1,9 @@
 """Loading the models that `--model` and `--embeddings` name as `provider:name`."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..mcp.auth.redaction import Secrets
+from ..provider_errors import without_keys as without_keys
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -56,9 +55,3 @@ def _load(option: str, specification: str, providers: dict[str, tuple[str, str]]
         ) from None
     except Exception as error:
         raise ValueError(f"Cannot set up {specification}: {without_keys(error)}") from None
-
-
-def without_keys(error: Exception) -> str:
-    """Describe a provider's error, and hide any key from the environment that it quotes."""
-    text: str = Secrets({"headers": os.environ}).hide_in(f"{type(error).__name__}: {error}")
-    return text[:400]

@@ -47,12 +47,16 @@ def show_run(
         if mode == "values":
             if before_request and not isinstance(data["messages"][-1], AIMessage):
                 before_request(data)
-        elif "__interrupt__" in data:
-            waiting |= {each.id: each for each in data["__interrupt__"]}
         else:
-            for update in data.values():
-                for message in update.get("messages", ()) if isinstance(update, dict) else ():
-                    _show(message)
+            waiting |= _show_updates(data)
+    return list(waiting.values())
+
+
+async def ashow_run(agent: Agent, start: Any, config: RunnableConfig) -> list[Interrupt]:
+    """Do what `show_run` does, for an agent whose tools may be async."""
+    waiting: dict[str, Interrupt] = {}
+    async for updates in agent.astream(start, config, stream_mode="updates"):
+        waiting |= _show_updates(updates)
     return list(waiting.values())
 
 
@@ -61,6 +65,14 @@ def show_bound(tools: list[BaseTool], tokens: int) -> None:
     say(
         f"{', '.join(tool.name for tool in tools)} ({tokens:,} tokens)", label="bound", style="cyan"
     )
+
+
+def _show_updates(updates: dict[str, Any]) -> dict[str, Interrupt]:
+    """Print a step's new messages, and return its interrupts by id."""
+    for update in updates.values():
+        for message in update.get("messages", ()) if isinstance(update, dict) else ():
+            _show(message)
+    return {each.id: each for each in updates.get("__interrupt__", ())}
 
 
 def _show(message: BaseMessage) -> None:

@@ -48,6 +48,11 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise ConfigError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
+def has_comments(text: str) -> bool:
+    """Return True if this JSON has comments, which `parse_json` drops."""
+    return ("//" in text or "/*" in text) and any(not each[1] for each in _COMMENT.finditer(text))
+
+
 def parse_json(text: str, path: object) -> list[Any]:
     """Return each top-level value of JSON or JSON Lines. Comments and trailing commas may occur.
 

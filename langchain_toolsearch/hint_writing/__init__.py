@@ -1,0 +1,1 @@
+"""Search hints and test cases that a chat model writes."""
