@@ -7,6 +7,7 @@ import numpy as np
 from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Vectors
+from .headlines import promoted
 from .keyword import KeywordStrategy, best
 from .vector import EmbeddedQuery, VectorStrategy
 
@@ -14,6 +15,8 @@ KEYWORD_WEIGHT = 0.14
 # The vector has the topic already. What it blurs is the common word, such as `list` against
 # `add`, so rare words count for less here than in plain BM25.
 RARITY_POWER = 0.5
+# The vector also prefers a short text already, so length counts for less as well.
+LENGTH_WEIGHT = 0.25
 # A hint of more words is an example request. As keywords, it would take similar tools' queries.
 LONGEST_KEYWORD = 3
 
@@ -26,7 +29,7 @@ class HybridStrategy(VectorStrategy):
 
     @cached_property
     def keywords(self) -> KeywordStrategy:
-        return KeywordStrategy(RARITY_POWER, LONGEST_KEYWORD)
+        return KeywordStrategy(RARITY_POWER, LONGEST_KEYWORD, LENGTH_WEIGHT)
 
     def prepare(self, added: list[Document]) -> None:
         super().prepare(added)
@@ -43,10 +46,13 @@ class HybridStrategy(VectorStrategy):
     def _score(
         self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        rows = [self.keywords.scores(part, scope) for part in request.parts]
+        parts = [self.keywords.read(part) for part in request.parts]
+        rows = [self.keywords.scores(part, scope) for part in parts]
         matches = [document for row in rows for document in best(row, scope, 2 * k)]
         documents = list(dict.fromkeys(documents + matches))
         slots = [document.slot for document in documents]
-        keywords = np.array([row[slots] for row in rows], np.float32)
+        keywords = np.array([row[slots] for row in rows])
+        closeness = np.array([self.keywords.closeness(p, documents) for p in parts])
         similarity = self._similarity(request.vectors, documents, scope.visible)
-        return documents, similarity + KEYWORD_WEIGHT * keywords
+        scores = promoted(similarity + KEYWORD_WEIGHT * keywords, closeness)
+        return documents, scores.astype(np.float32)

@@ -14,6 +14,7 @@ from ..catalog import Scope
 from ..documents import Document
 from ..words import pairs, stems
 from .base import Strategy
+from .headlines import Headlines, headlines_of, promoted
 
 Scores = NDArray[np.float64]
 _Postings = dict[str, tuple[NDArray[np.int32], NDArray[np.float32]]]
@@ -32,6 +33,10 @@ QUERY_BONUS = 1.5
 # All of a server's tools share its instructions, so their words are kept apart, under this mark.
 _OF_SERVER = " "
 INSTRUCTIONS_WEIGHT = 0.3
+# So many of the best matches have their headlines compared with the query.
+_COMPARED = 24
+# `explain` leaves out a lower closeness to a headline, which hardly changes a score.
+_NOTABLE = 0.1
 
 
 class _Field(NamedTuple):
@@ -54,6 +59,15 @@ _FIELDS = {
 }
 
 
+class Keywords(NamedTuple):
+    """A query as keyword search reads it."""
+
+    words: set[str]
+    """The stems of its words."""
+    terms: dict[str, float]
+    """The weight of each word, and of each pair of neighbouring words."""
+
+
 class _NewPostings(NamedTuple):
     """The postings of the next change, sorted by term."""
 
@@ -73,11 +87,14 @@ class KeywordStrategy(Strategy):
     doubt = 0.5
     may_translate = False
 
-    def __init__(self, rarity_power: float = 1.0, longest_hint: float = math.inf) -> None:
-        self._rarity_power, self._longest_hint = rarity_power, longest_hint
+    def __init__(
+        self, rarity_power: float = 1.0, longest_hint: float = math.inf, b: float = B
+    ) -> None:
+        self._rarity_power, self._longest_hint, self._b = rarity_power, longest_hint, b
         self._postings: _Postings = {}
         self._prepared = _NO_TERMS
-        self._count = 0
+        self._headlines: dict[Document, Headlines] = {}
+        self._new_headlines: dict[Document, Headlines] = {}
 
     def prepare(self, added: list[Document]) -> None:
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
@@ -86,6 +103,7 @@ class KeywordStrategy(Strategy):
             terms.extend(map(numbers.__getitem__, own))
             weights.extend(own.values())
             sizes.append(len(own))
+        self._new_headlines = {document: headlines_of(document) for document in added}
         order = np.argsort(terms, kind="stable")
         self._prepared = _NewPostings(
             dict(zip(numbers, np.bincount(terms).tolist(), strict=True)),
@@ -96,6 +114,7 @@ class KeywordStrategy(Strategy):
     def update(self, added: list[Document], removed: list[Document]) -> None:
         gone: defaultdict[str, list[int]] = defaultdict(list)
         for document in removed:
+            del self._headlines[document]
             for term in self._weights(document):
                 gone[term].append(document.slot)
         for term, gone_slots in gone.items():
@@ -113,24 +132,38 @@ class KeywordStrategy(Strategy):
             if old := self._postings.get(term):
                 slots, weights = np.append(old[0], slots), np.append(old[1], weights)
             self._postings[term] = slots, weights
-        self._count += len(added) - len(removed)
+        self._headlines |= self._new_headlines
+        self._new_headlines = {}
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
-        scores = self.scores(query, scope)
-        return [(each, float(scores[each.slot])) for each in best(scores, scope, k)]
+        keywords = self.read(query)
+        scores = self.scores(keywords, scope)
+        documents = best(scores, scope, max(k, _COMPARED))
+        closeness = self.closeness(keywords, documents)
+        totals = promoted(scores[[each.slot for each in documents]], closeness)
+        return list(zip(documents, totals.tolist(), strict=True))
 
-    def scores(self, query: str, scope: Scope) -> Scores:
-        """Return each slot's BM25F score. A word that only one tool has adds at most about 1."""
-        words, slots, visible = stems(query), len(scope.by_slot), scope.visible
+    def read(self, query: str) -> Keywords:
+        words = stems(query)
         terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
         terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
-        shares = dict.fromkeys(words, QUERY_BONUS / len(set(words)) if words else 0.0)
+        return Keywords(set(words), terms)
+
+    def closeness(self, query: Keywords, documents: list[Document]) -> Scores:
+        """Return from 0 to 1 how nearly the query restates a headline of each tool."""
+        words, terms = query.words, set(query.terms)
+        return np.array([self._headlines[each].closeness(words, terms) for each in documents], "f8")
+
+    def scores(self, query: Keywords, scope: Scope) -> Scores:
+        """Return each slot's BM25F score. A word that only one tool has adds at most about 1."""
+        terms, slots, visible = query.terms, len(scope.by_slot), scope.visible
+        shares = {word: QUERY_BONUS / len(query.words) for word in terms if word in query.words}
         found = [term for term in terms if term in self._postings]
         of_server = [word for word in shares if _OF_SERVER + word in self._postings]
         if not found and not of_server:
             return np.zeros(slots)
         # Other users' tools must not make a word common.
-        total = self._count if visible is None else max(int(visible.sum()), 1)
+        total = len(self._headlines) if visible is None else max(int(visible.sum()), 1)
 
         def holders(term: str) -> int:
             if term not in self._postings:
@@ -154,14 +187,17 @@ class KeywordStrategy(Strategy):
         return np.asarray(np.bincount(matches, np.concatenate(weighted, dtype="f8"), slots), "f8")
 
     def explain(self, query: str, document: Document) -> str:
-        words = stems(query)
-        terms = dict.fromkeys(words + pairs(words))
+        keywords = self.read(query)
+        words = [term for term in keywords.terms if term in keywords.words]
+        terms = dict.fromkeys([*words, *keywords.terms])
         shared = []
         texts = self._texts(document) | {"instructions": document.instructions}
         for field, text in texts.items():
             own = stems(text)
             if matches := [t for t in terms if t in own] or [w for w in words if w in pairs(own)]:
                 shared.append(f"{field}: {', '.join(matches)}")
+        if (closeness := self.closeness(keywords, [document])[0]) >= _NOTABLE:
+            shared.append(f"restates its name, title or first sentence: {closeness:.2f}")
         return "; ".join(shared)
 
     def _texts(self, document: Document) -> dict[str, str]:
@@ -186,7 +222,7 @@ class KeywordStrategy(Strategy):
             if not text:
                 continue
             field, words = _FIELDS[name], stems(text)
-            share = field.weight / min(1 - B + B * len(words) / field.length, MAX_DILUTION)
+            share = field.weight / min(1 + self._b * (len(words) / field.length - 1), MAX_DILUTION)
             for term in words + pairs(words) if field.with_pairs else words:
                 frequencies[term] += share
         weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
