@@ -196,7 +196,8 @@ class KeywordStrategy(Strategy):
             own = stems(text)
             if matches := [t for t in terms if t in own] or [w for w in words if w in pairs(own)]:
                 shared.append(f"{field}: {', '.join(matches)}")
-        if (closeness := self.closeness(keywords, [document])[0]) >= _NOTABLE:
+        closeness = headlines_of(document).closeness(keywords.words, set(terms))
+        if closeness >= _NOTABLE:
             shared.append(f"restates its name, title or first sentence: {closeness:.2f}")
         return "; ".join(shared)
 
