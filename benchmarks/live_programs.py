@@ -152,7 +152,7 @@ def run(model, title, tasks=None):
         each.model_copy(update={"handle_tool_error": True})
         for each in (list_orders, get_price, read_note)
     ]
-    search = ToolSearch(ToolIndex(tools, strategy="keyword"), always=tools, code=True)
+    search = ToolSearch(ToolIndex(tools, strategy="keyword"), always=tools, code=True, prefetch=0)
     middleware, attempts = [ToolIndexMiddleware(search), take_a_call_from_text], []
     agent = create_agent(model, system_prompt=INSTRUCTION, middleware=middleware)
     for request, answer in list(TASKS.items())[:tasks]:

@@ -46,7 +46,7 @@ class ModelCall:
         self._sent = history if sent is None else sent
         query, is_cautious = query_to_prefetch(search, self._sent), not search.is_prefetch_explicit
         tools, self.prefetches = prefetched(tools, query, history, is_cautious=is_cautious)
-        self.tools = tools.as_offered()
+        self.tools = (tools.after_search() if query else tools).as_offered()
 
     def loads_more(self) -> bool:
         """After an empty reply, load the confident matches for the user's request that are missing.
@@ -56,7 +56,7 @@ class ModelCall:
         """
         # The default prefetch may have left out a match, to spare a tool in use or a server.
         left_out = [hit for each in self.prefetches for hit in each["hits"] if not hit["loaded"]]
-        if self.prefetches and not (left_out or self.tools.view.unlisted):
+        if self.prefetches and not (left_out or self.tools.search.core.personal_servers):
             return False
         tools, reports = prefetched(self.tools, latest_request(self._sent))
         if not (tools.loaded.keys() - self.tools.loaded.keys()):

@@ -69,8 +69,16 @@ class ThreadTools:
 
     def needing(self, need: Need) -> "ThreadTools":
         """Return the thread's tools after these servers have listed theirs for the run's user."""
-        if not any(need):
-            return self
+        return self._looking(need) if any(need) else self
+
+    def after_search(self) -> "ThreadTools":
+        """Return the thread's tools with the listings that a search had to leave out.
+
+        A request must be the same with a prefetch as without, or it would end the prompt cache.
+        """
+        return self._looking(Need()) if self.search.core.personal_servers else self
+
+    def _looking(self, need: Need) -> "ThreadTools":
         tools = copy.copy(self)
         tools._look(need)
         tools._read(self.state)

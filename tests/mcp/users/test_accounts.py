@@ -288,3 +288,12 @@ def test_an_empty_reply_is_worth_contacting_the_users_servers(database):
             "", call("drop_table"), start={"messages": "Drop a table."}
         )
     assert chat.said == RAN
+
+
+def test_the_search_tool_reads_the_same_with_a_prefetch_as_without(database):
+    with opened(connections=connections(database("db"))) as servers:
+        talk(servers, "ann", load("drop_table"))
+        chat = Chat(servers, "ann", allow=lambda tool, runtime: True)
+        chat.turn(start={"messages": "Hi."}).turn(start={"messages": "Drop a table."})
+    first, second = chat.model.requests
+    assert first.tools == second.tools
