@@ -1,22 +1,19 @@
 """Finds the tools that supply the ids which a search's hits require."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain, islice
 
 from langchain_core.tools import BaseTool
 
-from ..tools.origins import origin
 from .catalog import Allow, Lookup, tie_break
 from .core import Hit, IndexCore
 from .documents import Document
-from .supply.candidates import candidates, profile
-from .supply.phrases import Noun, noun_of, words_of
-from .supply.profiles import ToolProfile
+from .supply.candidates import cache_of
+from .supply.fit import Fit, fits_of
+from .supply.phrases import OWN, Noun, query_words
 
 MAX_SUPPLIERS = 3
-_MAX_IDS = 4
 
 
 @dataclass(frozen=True)
@@ -30,13 +27,6 @@ class Supplier:
     """The best-ranked hit that requires the id, or an earlier supplier that requires it."""
 
 
-class _Fit(NamedTuple):
-    document: Document
-    score: float
-    qualifiers: frozenset[str]
-    """The words that narrow what the tool returns, as `popular` does in `list_popular_movies`."""
-
-
 def suppliers(
     index: IndexCore, catalog: Lookup, query: str, hits: Sequence[Hit], allow: Allow | None
 ) -> list[Supplier]:
@@ -46,80 +36,88 @@ def suppliers(
     """
     if catalog.names_asked(query):
         hits, query = [hit for hit in hits if hit.exact], ""
-    asked = frozenset(noun_of(words_of(query)))
-    loaded = {hit.tool.name for hit in hits}
-    found: list[Supplier] = []
-    settled: set[tuple[str | None, Noun]] = set()
-    queue = deque((hit.tool, True) for hit in hits)
-    while queue and len(found) < MAX_SUPPLIERS:
-        tool, is_hit = queue.popleft()
-        server = origin(tool).server
-        for argument, nouns in profile(tool).ids[:_MAX_IDS]:
-            for noun in nouns:
-                if (server, noun) in settled:
+    finder = _SupplierFinder(index, catalog, query, hits, allow)
+    found = chain.from_iterable(finder.suppliers_of(hit.tool) for hit in hits)
+    return list(islice(chain(found, finder.extras()), MAX_SUPPLIERS))
+
+
+class _SupplierFinder:
+    """The work of one call of `suppliers`."""
+
+    def __init__(
+        self,
+        index: IndexCore,
+        catalog: Lookup,
+        query: str,
+        hits: Sequence[Hit],
+        allow: Allow | None,
+    ) -> None:
+        self._index, self._catalog, self._allow = index, catalog, allow
+        self._cache = cache_of(index)
+        self._query = query_words(query)
+        self._loaded = {hit.tool.name for hit in hits}
+        self._is_supplied: dict[tuple[str | None, Noun], bool] = {}
+        self._extras: list[Supplier] = []
+
+    def suppliers_of(self, tool: BaseTool) -> Iterator[Supplier]:
+        """Yield the new suppliers of a tool's ids, each followed by its own."""
+        needer = self._catalog.by_name.get(tool.name)
+        if needer is None or needer.tool is not tool:
+            # The tool was replaced or removed after the search.
+            return
+        server = needer.origin.server
+        for argument, nouns, is_marked in self._cache.profile(needer).ids:
+            # Local tools may have nothing to do with each other, so we guess less about them.
+            for noun in nouns if server or is_marked else ():
+                if (server, noun) not in self._is_supplied:
+                    fits = self._fits(needer, noun)
+                    # A supplier that `allow` hides still shows which noun is meant.
+                    self._is_supplied[server, noun] = any(fit.is_good for fit in fits)
+                    yield from self._new(self._chosen(needer, argument, noun, fits))
+                if self._is_supplied[server, noun]:
                     break
-                fits = _fits(index, catalog, tool, noun)
-                if not (chosen := _chosen(fits, asked, loaded, allow)):
-                    continue
-                settled.add((server, noun))
-                for each in chosen:
-                    if each.name not in loaded:
-                        loaded.add(each.name)
-                        found.append(Supplier(each, argument, tool))
-                        if is_hit:
-                            queue.appendleft((each, False))
-                break
-    return found[:MAX_SUPPLIERS]
 
+    def extras(self) -> Iterator[Supplier]:
+        """Yield the suppliers that are worth loading only once every hit has had its own."""
+        yield from self._new(self._extras)
 
-def _chosen(
-    fits: list[_Fit], asked: frozenset[str], loaded: set[str], allow: Allow | None
-) -> list[BaseTool]:
-    """Return the best supplier for this query, and the best one for any query."""
-    chosen = []
-    for words in (asked, frozenset()):
-        ranked = sorted(
+    def _new(self, chosen: list[Supplier]) -> Iterator[Supplier]:
+        for each in chosen:
+            if each.tool.name not in self._loaded:
+                self._loaded.add(each.tool.name)
+                yield each
+                yield from self.suppliers_of(each.tool)
+
+    def _chosen(
+        self, needer: Document, argument: str, noun: Noun, fits: list[Fit]
+    ) -> list[Supplier]:
+        """Return the best supplier, the best search, and the way through a named owner."""
+
+        def best(fits: Iterable[Fit]) -> list[Supplier]:
+            allowed = filter(self._allow, (fit.document.tool for fit in fits))
+            return [Supplier(each, argument, needer.tool) for each in islice(allowed, 1)]
+
+        good = [fit for fit in fits if fit.is_good]
+        # People change their own things, so "my playlists" also suits a tool that edits one.
+        if OWN in self._query.words or not self._cache.profile(needer).reads:
+            self._extras += best(fit for fit in good if fit.lists_own)
+        return [
+            *best(good),
+            *best(fit for fit in good if fit.searches and not fit.is_indirect),
+            *best(fit for fit in fits if fit.is_indirect and noun[-1] in self._query.owned),
+        ]
+
+    def _fits(self, needer: Document, noun: Noun) -> list[Fit]:
+        """Return the tools that may supply the id, the best first. A loaded tool wins a tie."""
+        cache, server = self._cache, needer.origin.server
+        documents = cache.candidates(self._index, self._catalog, server, noun[-1])
+        candidates = {document: cache.profile(document) for document in documents}
+        fits = fits_of(candidates, cache.profile(needer), noun, self._query)
+        return sorted(
             fits,
             key=lambda fit: (
-                -fit.score - 1.5 * len(fit.qualifiers & words),
-                fit.document.name not in loaded,
+                -fit.score,
+                fit.document.name not in self._loaded,
                 tie_break(fit.document),
             ),
         )
-        tools = (fit.document.tool for fit in ranked)
-        chosen += [
-            tool for tool in [next((t for t in tools if not allow or allow(t)), None)] if tool
-        ]
-    return chosen
-
-
-def _fits(index: IndexCore, catalog: Lookup, tool: BaseTool, noun: Noun) -> list[_Fit]:
-    server, needer = origin(tool).server, profile(tool)
-    fits = []
-    for document in candidates(index, catalog, server, noun[-1]):
-        other = profile(document.tool)
-        if document.name == tool.name or not (evidence := _evidence(other, noun)):
-            continue
-        qualifiers = other.words - needer.words - set(noun)
-        if server is None and (qualifiers or evidence < 3) and noun[-1] not in other.result.others:
-            continue
-        own = {each.nouns[0][-1] for each in needer.ids}
-        score = evidence + 0.5 * other.searches - 0.5 * len(qualifiers)
-        score += 0.25 * len(other.words & (needer.words | set(noun)) - {noun[-1]})
-        score -= sum(each.nouns[0][-1] not in own for each in other.ids)
-        score -= 0 if other.searches else 0.25 * len(other.required - needer.required)
-        fits.append(_Fit(document, score, qualifiers))
-    return fits
-
-
-def _evidence(tool: ToolProfile, noun: Noun) -> float:
-    """Return how sure it is that the tool returns ids of this noun, or 0 if it does not."""
-    kind, result = noun[-1], tool.result
-    if not tool.reads or any(each.nouns[0][-1] == kind for each in tool.ids):
-        return 0
-    in_words = 3 if kind in tool.named else 2.5 if kind in tool.implied else 0
-    if kind in result.main or (in_words and result.has_bare_id):
-        return 5 + in_words / 3
-    if kind in result.others:
-        return 2 + in_words
-    return 0 if result.is_exhaustive else in_words

@@ -1,75 +1,86 @@
-"""Picks the few tools of a server that are worth reading as suppliers, and caches their profiles.
+"""Picks the few tools of a server that are worth reading as suppliers, and caches what they say.
 
-Nothing is prepared when tools are indexed, and no cache here keeps a tool or an index alive.
+Nothing is prepared when tools are indexed, and the cache keeps no tool and no index alive.
 """
 
 import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple
 
-from langchain_core.tools import BaseTool
-
+from ...tools.origins import Origin
 from ..catalog import Lookup
 from ..core import IndexCore
 from ..documents import Document
-from .profiles import ToolProfile, profile_of
+from .profiles import ToolProfile
 
-# A server with more tools than the sum of these is not read in full.
-_WITH_THE_NOUN, _SHORTEST = 40, 60
+# At most this many of a server's tools are read for one kind of id, and so many for their names.
+_MAX_READ, _MAX_NAMED = 100, 40
+# So many letters of a noun also find its abbreviation (`repos`) and its plural (`categories`).
+_LETTERS = 4
 
-_profiles: dict[int, ToolProfile] = {}
 
-
-@dataclass
-class _ServerNames:
-    """The slots and names of a server's tools, every user's included, the shortest name first."""
+class _ServerNames(NamedTuple):
+    """A server's tools, every user's included, with the shortest name first."""
 
     slots: list[int]
     names: list[str]
-    by_noun: dict[str, list[int]] = field(default_factory=dict)
+    slots_with: dict[str, list[int]]
 
 
-_names: weakref.WeakKeyDictionary[IndexCore, tuple[int, dict[str | None, _ServerNames]]]
-_names = weakref.WeakKeyDictionary()
+class SupplyCache:
+    """What is known of one index's tools. Threads share it with no lock."""
+
+    def __init__(self) -> None:
+        self._profiles: dict[int, tuple[Origin, ToolProfile]] = {}
+        self._servers: tuple[int, dict[str | None, _ServerNames]] = -1, {}
+
+    def profile(self, document: Document) -> ToolProfile:
+        # A tool that is indexed again gets a new `origin` object, which marks its profile as stale.
+        known = self._profiles.get(document.slot)
+        if not known or known[0] is not document.origin or known[1].tool() is not document.tool:
+            known = self._profiles[document.slot] = document.origin, ToolProfile(document.tool)
+        return known[1]
+
+    def candidates(
+        self, index: IndexCore, catalog: Lookup, server: str | None, kind: str
+    ) -> list[Document]:
+        """Return the server's tools with this word in their names, and then its most general ones.
+
+        General tools have short names. Each slot is checked against the catalog as it is now, so a
+        change that is under way cannot bring a tool of another server or user.
+        """
+        if (known := self._servers)[0] != index._version:
+            known = self._servers = index._version, {}
+        if (listed := known[1].get(server)) is None:
+            listed = known[1][server] = _listed(index.catalog, server)
+        by_slot, by_name = catalog.by_slot, catalog.by_name
+        if (start := kind.removesuffix("i")[:_LETTERS]) not in listed.slots_with:
+            names = zip(listed.slots, listed.names, strict=True)
+            listed.slots_with[start] = [slot for slot, name in names if start in name]
+
+        def in_catalog(slots: list[int]) -> Iterator[Document]:
+            for slot in slots:
+                each = by_slot[slot] if slot < len(by_slot) else None
+                if each and each.origin.server == server and by_name.get(each.name) is each:
+                    yield each
+
+        named = islice(in_catalog(listed.slots_with[start]), _MAX_NAMED)
+        general = islice(in_catalog(listed.slots), _MAX_READ)
+        return list(dict.fromkeys(chain(named, general)))[:_MAX_READ]
 
 
-def profile(tool: BaseTool) -> ToolProfile:
-    # Tools cannot be hashed, so a weak dictionary cannot hold them.
-    if (known := _profiles.get(id(tool))) is None:
-        known = _profiles[id(tool)] = profile_of(tool)
-        weakref.finalize(tool, _profiles.pop, id(tool), None)
-    return known
+_caches: weakref.WeakKeyDictionary[IndexCore, SupplyCache] = weakref.WeakKeyDictionary()
 
 
-def candidates(index: IndexCore, catalog: Lookup, server: str | None, kind: str) -> list[Document]:
-    """Return the catalog's tools that have this word in their names, and the server's most general.
-
-    General tools have short names. This takes no lock: a slot that a change has just given to
-    another tool yields, at worst, one more candidate.
-    """
-    version = index._version
-    by_slot, by_name = catalog.by_slot, catalog.by_name
-    if (known := _names.get(index)) is None or known[0] != version:
-        known = _names[index] = version, {}
-    if (listed := known[1].get(server)) is None:
-        listed = known[1][server] = _listed(by_slot, server)
-    if kind not in listed.by_noun:
-        # The stem of "category" is "categori".
-        start = kind.removesuffix("i") or kind
-        named = zip(listed.slots, listed.names, strict=True)
-        listed.by_noun[kind] = [slot for slot, name in named if start in name]
-
-    def first(slots: list[int], count: int) -> list[Document]:
-        documents = (by_slot[slot] for slot in slots if slot < len(by_slot))
-        own = (d for d in documents if d and d.origin.server == server and by_name.get(d.name) is d)
-        return list(islice(own, count))
-
-    found = first(listed.by_noun[kind], _WITH_THE_NOUN) + first(listed.slots, _SHORTEST)
-    return list(dict.fromkeys(found))
+def cache_of(index: IndexCore) -> SupplyCache:
+    return _caches.get(index) or _caches.setdefault(index, SupplyCache())
 
 
-def _listed(by_slot: Sequence[Document | None], server: str | None) -> _ServerNames:
-    own = [each for each in by_slot if each and each.origin.server == server]
+def _listed(catalog: Lookup, server: str | None) -> _ServerNames:
+    # Only `by_slot` has the local tools, and the tools of all users.
+    is_shared = server is not None and catalog.visible is None
+    documents = catalog.by_server.get(server or "", ()) if is_shared else catalog.by_slot
+    own = [each for each in documents if each and each.origin.server == server]
     own.sort(key=lambda each: len(each.origin.name))
-    return _ServerNames([each.slot for each in own], [each.origin.name.lower() for each in own])
+    return _ServerNames([each.slot for each in own], [each.origin.name.lower() for each in own], {})

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 _MAX_NODES = 400
@@ -39,7 +39,8 @@ def fields_of(schema: Mapping[str, Any]) -> SchemaFields:
         key, forms, depth, is_required = queue.popleft()
         titles = (_text(form.get(each)) for form in forms for each in ("title", "$ref"))
         owners = tuple(filter(None, [key, *(title.rpartition("/")[2] for title in titles)]))
-        required = [name for form in forms for name in _part(form, "required", list)[:_MAX_NODES]]
+        listed = chain.from_iterable(_part(form, "required", list) for form in forms)
+        required = set(map(_text, islice(listed, _MAX_NODES)))
         for form in forms:
             for name, value in islice(_part(form, "properties", dict).items(), reader.left):
                 own = reader.forms(value)

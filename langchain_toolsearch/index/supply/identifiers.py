@@ -1,18 +1,20 @@
 """Recognizes the fields of a schema that hold ids, and what they are the ids of."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .fields import SchemaField
 from .phrases import (
     ID_WORDS,
-    READING,
+    OWN,
     Noun,
+    is_link,
+    is_plural,
     meaningful,
     noun_of,
     phrases_of,
     sentences_of,
-    stem,
     words_of,
 )
 
@@ -21,24 +23,42 @@ _MAYBE_ID_WORDS = frozenset(
     each + ending for each in ("key", "number", "uri", "urn", "arn", "slug") for ending in ("", "s")
 )
 _SAYS_ID = ID_WORDS | {"identifies", "identifying", "unique"}
+# FastMCP renames a parameter that the body has too, as in `id__path`.
+_PLACE = re.compile(r"__(?:path|query|header)$")
+_MAX_IDS, _MAX_NOUNS = 4, 6
 
 
 class RequiredId(NamedTuple):
     argument: str
     nouns: tuple[Noun, ...]
     """What it may be the id of, the likeliest first."""
+    is_marked: bool
+    """True if the argument's name shows that it is an id, and not only its description."""
 
 
 def required_ids(name: Sequence[str], fields: Sequence[SchemaField]) -> list[RequiredId]:
     """Return the ids that a tool requires, given the words of its name and its arguments."""
-    scalars = (each for each in fields if each.is_required and _may_hold_id(each))
-    ids = (RequiredId(each.name, tuple(dict.fromkeys(_nouns(each, name)))) for each in scalars)
-    return [each for each in ids if each.nouns]
+    scalars = [each for each in fields if each.is_required and _may_hold_id(each)]
+    split = [_split(each.name) for each in scalars]
+    # In `update_issue_comment(issue_id, id)`, the bare id is not the issue's.
+    taken = {noun[-1:] for noun, marker in split if marker} | {(OWN,)}
+    ids = []
+    for field, (noun, marker) in zip(scalars, split, strict=True):
+        # Later sentences are mostly notes, which only a bare id is worth guessing from.
+        sentences = sentences_of(field.description)[: 1 if noun else 2]
+        described = list(_described(sentences, marker))
+        if _is_id(field, noun, marker, described, noun_of(name)):
+            holder = noun_of(meaningful(words_of(field.owners[0]))) if field.depth else ()
+            in_name = [each for each in _named(name, marker) if each not in taken]
+            nouns = [noun, *described] if noun else [*described, holder, *in_name]
+            if distinct := tuple(dict.fromkeys(filter(None, nouns))):
+                ids.append(RequiredId(field.name, distinct[:_MAX_NOUNS], bool(marker)))
+    return ids[:_MAX_IDS]
 
 
 def returned_id(field: SchemaField) -> tuple[Noun, ...] | None:
     """Return what a field of a result may be the id of, or None if it is no id."""
-    noun, marker = _split(words_of(field.name))
+    noun, marker = _split(field.name)
     if not marker or not _may_hold_id(field):
         return None
     owners = (noun_of(meaningful(words_of(owner))) for owner in field.owners)
@@ -50,8 +70,9 @@ def _may_hold_id(field: SchemaField) -> bool:
     return is_scalar and not field.choices and not field.has_properties
 
 
-def _split(words: Sequence[str]) -> tuple[Noun, str]:
-    """Split `issueIdOrKey`, `issue_key` or `idIssue` into its noun and the word for an id."""
+def _split(name: str) -> tuple[Noun, str]:
+    """Split `issueIdOrKey`, `issue_key` or `idIssue` into its noun and its word for an id."""
+    words = words_of(_PLACE.sub("", name))
     for at, word in enumerate(words):
         if word in ID_WORDS and (at == 0 or words[at + 1 : at + 2] in ([], ["or"], ["list"])):
             rest = [] if "or" in words else meaningful(words[1:])
@@ -61,41 +82,47 @@ def _split(words: Sequence[str]) -> tuple[Noun, str]:
     return noun_of(words), ""
 
 
-def _nouns(field: SchemaField, name: Sequence[str]) -> Iterator[Noun]:
-    """Yield what an argument may be the id of, and nothing if it is no id."""
-    noun, marker = _split(words_of(field.name))
+def _is_id(field: SchemaField, noun: Noun, marker: str, described: list[Noun], name: Noun) -> bool:
     said = next(iter(sentences_of(field.description)), [])
-    described = list(_described(said, marker))
     if not marker:
-        # `customer`, "The ID of the customer". A name would come from the user, not from a tool.
-        if "name" in said or ID_WORDS.isdisjoint(next(iter(phrases_of(said)), ())):
-            return
-    elif marker not in ID_WORDS and _SAYS_ID.isdisjoint(said):
-        is_about_it = noun[-1] in noun_of(name) if noun else marker != "number" and described
-        if not is_about_it:
-            return
-    yield from filter(None, [noun, *described])
-    if not noun:
-        holder = noun_of(words_of(field.owners[0])) if field.depth else ()
-        yield from filter(None, [holder, *_named(name)])
+        # `customer` is "The ID of the customer". If a name will do, the user can give it.
+        opening = next(filter(_is_content, phrases_of(said)), [])
+        return "name" not in said and not ID_WORDS.isdisjoint(opening)
+    if marker in ID_WORDS or not _SAYS_ID.isdisjoint(said) or (not noun and "uri" in marker):
+        return True
+    # A key or a number is an id if it belongs to what the tool works on.
+    return any(each[-1] in name for each in ([noun] if noun else described))
 
 
-def _described(words: Sequence[str], marker: str) -> Iterator[Noun]:
-    """Yield the nouns of "The ID of the album to save" and of "The album's ID"."""
-    phrases = phrases_of(words)
-    for at, phrase in enumerate(phrases):
-        if marks := [i for i, word in enumerate(phrase) if word in ID_WORDS or word == marker]:
-            rest = words[words.index(phrase[marks[0]]) :]
-            link = next((word for word in rest if not phrases_of([word])), "")
-            after = phrases[at + 1] if link in ("of", "for") and at + 1 < len(phrases) else []
-            for part in (after, phrase[: marks[0]]):
-                if noun := noun_of(meaningful(word for word in part if word not in _SAYS_ID)):
+def _is_content(phrase: list[str]) -> bool:
+    """Return False for the start of "A comma-separated list of IDs"."""
+    return phrase[-1] not in ("list", "array")
+
+
+def _described(sentences: list[list[str]], marker: str) -> Iterator[Noun]:
+    """Yield the nouns of "The ID of the album to save" and of "A track or episode ID"."""
+    for words in sentences:
+        marks = (at for at, word in enumerate(words) if word in ID_WORDS or word == marker)
+        if (at := next(marks, None)) is None:
+            continue
+        link = next((i for i in range(at, len(words)) if is_link(words[i])), len(words))
+        after = phrases_of(words[link:])[:1] if words[link : link + 1] in (["of"], ["for"]) else []
+        for phrase in [*after, phrases_of(words[: at + 1])[-1][:-1]]:
+            for part in " ".join(phrase).split(" or "):
+                if noun := noun_of(meaningful(w for w in part.split() if w not in _SAYS_ID)):
                     yield noun[-2:]
-            return
 
 
-def _named(name: Sequence[str]) -> Iterator[Noun]:
-    """Yield the nouns of a tool's name, for a bare `id`. In a path, the id follows its noun."""
-    end = next((at for at, word in enumerate(name) if word in ID_WORDS), None)
-    words = [word for word in meaningful(name[:end]) if word not in READING]
-    yield from ((stem(word),) for word in (words if end is None else reversed(words)))
+def _named(name: Sequence[str], marker: str) -> list[Noun]:
+    """Return the nouns of a tool's name, in the order in which they may own a bare id.
+
+    It is the word before it in `albums_id_tracks`, the last word in `get_album_track`, and an
+    earlier word in `get_album_tracks`. Several `ids` belong to a plural.
+    """
+    end = next((at for at, word in enumerate(name) if word in ID_WORDS), len(name))
+    before, after = meaningful(name[:end]), meaningful(name[end:])
+    is_list = end == len(name) and before and is_plural(before[-1])
+    words = [*(before if is_list else reversed(before)), *after]
+    if marker.endswith("s"):
+        words.sort(key=is_plural, reverse=True)
+    return [(each,) for each in noun_of(words)]

@@ -1,9 +1,10 @@
 """The little English grammar that it takes to say which thing a name or a sentence is about."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from ...text import spaced
 from ..words import stems
@@ -15,10 +16,6 @@ ID_WORDS = frozenset(
     each + ending
     for each in ("id", "identifier", "uuid", "guid", "gid", "uid", "sid")
     for ending in ("", "s")
-)
-SEARCHING = frozenset({"search", "find", "query", "lookup", "look", "resolve"})
-READING = SEARCHING | frozenset(
-    "get list fetch read retrieve browse discover describe show view return whoami".split()  # noqa: SIM905
 )
 OWN = "my"
 """The one stem for all the ways to say that a thing is the caller's."""
@@ -33,15 +30,41 @@ _LINKS = frozenset(
 )
 # These words stand for the thing itself, as in `get_user_details` or "a list of all users".
 _FILLERS = ID_WORDS | frozenset(
-    "all list info information detail details detailed metadata profile up".split()  # noqa: SIM905
+    """
+    all list info information detail details detailed metadata profile summary up
+    result results response output object dto
+    """.split()  # noqa: SIM905
 )
 _MARKUP = re.compile(r"\]\([^)]*\)|<[^<>]*>|['’]s\b")
 _SENTENCE_END = re.compile(r"[.!?:;](?:\s|$)|\n|\s\(|\s-\s")
+_POSSESSIVE = re.compile(r"\b([A-Z]\w+)['’]s((?: [\w-]+){1,3})")
+_MINE = re.compile(r"\b(?:my|our)((?: [\w-]+){1,3})", re.IGNORECASE)
+_BY_NAME = re.compile(r" by (?=[A-Z])")
 _MAX_TEXT = 400
 
 
+class QueryWords(NamedTuple):
+    """The stems of a query."""
+
+    words: set[str]
+    own: set[str]
+    """Those of the caller's things, as in "my last order"."""
+    owned: set[str]
+    """Those of things with a named owner, as in "Ada's last order" or "orders placed by Ada"."""
+
+
+def query_words(query: str) -> QueryWords:
+    def stems_of(texts: list[str]) -> set[str]:
+        return set(noun_of(words_of(" ".join(texts))))
+
+    query = query[:_MAX_TEXT]
+    owned = [things for owner, things in _POSSESSIVE.findall(query) if stem(owner.lower())]
+    owned += [" ".join(query[: by.start()].split()[-3:]) for by in _BY_NAME.finditer(query)]
+    return QueryWords(stems_of([query]), stems_of(_MINE.findall(query)), stems_of(owned))
+
+
 def words_of(text: str) -> list[str]:
-    return spaced(text[:_MAX_TEXT]).split()
+    return spaced(text[:_MAX_TEXT]).replace("current user", "my user").split()
 
 
 def sentences_of(text: str) -> list[list[str]]:
@@ -64,14 +87,18 @@ def is_plural(word: str) -> bool:
     return word in _IRREGULAR_PLURALS or (word[-1] == "s" and not word.endswith(("ss", "us", "is")))
 
 
-def is_verb(word: str, verbs: frozenset[str]) -> bool:
+def is_link(word: str) -> bool:
+    """Return True for a preposition, or another word that starts a new phrase."""
+    return word in _LINKS
+
+
+def is_verb(word: str, verbs: Set[str]) -> bool:
     """Return True for one of these verbs, as in "Search" or "Searches"."""
     return not verbs.isdisjoint([word, word.removesuffix("s"), word.removesuffix("es")])
 
 
 def phrases_of(words: Sequence[str]) -> list[list[str]]:
-    """Split words at prepositions and the like."""
-    return [[*group] for is_link, group in groupby(words, _LINKS.__contains__) if not is_link]
+    return [[*group] for links, group in groupby(words, is_link) if not links]
 
 
 def meaningful(words: Iterable[str]) -> list[str]:

@@ -1,21 +1,17 @@
 """`ToolProfile`: what a tool's definition says about the ids that it requires and returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+import weakref
+from functools import cached_property
 
 from langchain_core.tools import BaseTool
 
-from ...tools.annotations import _says
+from ...text import HUMP
 from ...tools.binding import Binding
 from ...tools.origins import origin, output_schema, unmarked
 from .fields import SchemaField, fields_of
-from .identifiers import RequiredId, required_ids, returned_id
+from .identifiers import RequiredId, required_ids
 from .phrases import (
     OWN,
-    READING,
-    SEARCHING,
-    Noun,
     is_plural,
     is_verb,
     meaningful,
@@ -25,156 +21,154 @@ from .phrases import (
     subjects_of,
     words_of,
 )
+from .results import ResultIds, result_ids
+from .verbs import READING, SEARCHING, VERBS, only_reads
 
-_WRITING = frozenset(
-    """
-    create add insert update upsert edit modify replace rename move save write upload send submit
-    delete remove destroy drop purge erase wipe clear reset revoke cancel kill terminate
-    """.split()  # noqa: SIM905
-)
-# These are also nouns (`get_post`, `list_run_steps`), so they count only in a verb's place.
-_MAYBE_WRITING = frozenset(
-    """
-    post put patch set run start stop close open merge archive execute apply mark assign lock
-    import sync push pop publish register generate make
-    """.split()  # noqa: SIM905
-)
-_KIND_WORDS = frozenset({"type", "kind", "entiti", "resourc", "object", "model"})
+# How sure each sign makes it that a tool returns the ids of a kind of thing.
+DECLARED, LISTED, IMPLIED, HINTED = 5.0, 3.0, 2.5, 1.0
+
+# An argument with such a name chooses what a general tool returns.
+_KIND_WORDS = frozenset(noun_of(["type", "kind", "entity", "resource", "object", "model", "item"]))
 
 
-@dataclass(frozen=True, slots=True)
-class ResultIds:
-    """The ids that a tool's output schema declares."""
-
-    main: frozenset[str] = frozenset()
-    """The kinds of thing whose ids are outermost in the result."""
-    others: frozenset[str] = frozenset()
-    has_bare_id: bool = False
-    """True if an outermost id is a plain `id`, and so belongs to the tool's subject."""
-    is_exhaustive: bool = False
-    """True if the schema describes all of the result, so that an id which it lacks is not there."""
-
-
-@dataclass(frozen=True, slots=True)
 class ToolProfile:
-    """All words are stems. A kind of thing is the last word of a noun."""
+    """Each fact is worked out when it is first read, which needs the tool to be still alive.
 
-    words: frozenset[str]
-    """The words of the name, without its verb and its arguments."""
-    required: frozenset[str]
-    ids: Sequence[RequiredId]
-    reads: bool
-    searches: bool
-    named: frozenset[str]
-    """The kinds of thing that the name says the tool returns."""
-    implied: frozenset[str]
-    """The kinds of thing that its description or its choice of types says it returns."""
-    result: ResultIds
+    Words are stems, and a kind of thing is the last word of a noun.
+    """
 
+    def __init__(self, tool: BaseTool) -> None:
+        self.tool = weakref.ref(tool)
+        self.server, name = origin(tool)
+        self._original, self._name = name, words_of(name)
+        self._output = output_schema(tool)
 
-def profile_of(tool: BaseTool) -> ToolProfile:
-    server, original = origin(tool)
-    name, sentences = words_of(original), sentences_of(unmarked(tool))
-    fields = fields_of(Binding(tool.name, tool).own_schema).fields
-    required = [each.name for each in fields if each.is_required]
-    rest = _without_verb(_without_arguments(name, required))
-    rest = [word for word in rest if word not in words_of(server or "") or is_plural(word)] or rest
-    subjects = subjects_of(rest)
-    searches = not SEARCHING.isdisjoint(name)
-    lists_its_subject = any(is_plural(each[-1]) for each in subjects)
-    return ToolProfile(
-        words=frozenset(noun_of(meaningful(rest))),
-        required=frozenset(required),
-        ids=required_ids(name, fields),
-        reads=_reads(tool, name, sentences),
-        searches=searches,
-        named=frozenset(stem(each[-1]) for each in subjects),
-        implied=frozenset(() if lists_its_subject else _implied(subjects, sentences, fields)),
-        result=_result_ids(tool),
-    )
+    @cached_property
+    def style(self) -> set[str]:
+        """The ways in which the name joins its words, with "A" for a capital letter."""
+        return set(self._original) & {*"._-"} | ({"A"} if HUMP.search(self._original) else set())
 
+    @cached_property
+    def searches(self) -> bool:
+        return not SEARCHING.isdisjoint(self._name)
 
-def _reads(tool: BaseTool, name: list[str], sentences: list[list[str]]) -> bool:
-    """Return True only if something says that the tool reads, and nothing that it writes."""
-    openings = [each[0] for each in sentences[:1] if each]
-    joined = [
-        b
-        for each in [name, *sentences[:1]]
-        for a, b in pairwise(each)
-        if a in ("and", "or", "then")
-    ]
-    if _says_it_writes(tool) or not _WRITING.isdisjoint(name):
-        return False
-    if _says(tool, "readOnlyHint", "read_only_hint", True):
-        return True
-    if any(is_verb(word, _WRITING) for word in openings + joined):
-        return False
-    # A search with a body is a POST.
-    verbs = name[1:] if name[:1] == ["post"] and not SEARCHING.isdisjoint(name) else name
-    verb = next((word for word in verbs if word in READING or word in _MAYBE_WRITING), None)
-    if verb in _MAYBE_WRITING or not _MAYBE_WRITING.isdisjoint(set(joined) & set(name)):
-        return False
-    if any(is_verb(word, _MAYBE_WRITING) for word in openings):
-        return False
-    return bool(verb) or any(is_verb(word, READING) for word in openings)
+    @cached_property
+    def reads(self) -> bool:
+        return only_reads(self._tool, self._name, next(iter(self._sentences), []))
 
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The words of the name, without its verb and its server."""
+        return frozenset(noun_of(meaningful(self._topic)))
 
-def _without_arguments(name: list[str], arguments: list[str]) -> list[str]:
-    """Drop the arguments from a name that was made from a path, as `users_user_id_posts` was."""
-    text = f" {' '.join(name)} "
-    for words in map(words_of, arguments):
-        if len(words) > 1 or words == ["type"]:
-            text = text.replace(f" {' '.join(words)} ", " ", 1)
-    return text.split()
+    @cached_property
+    def required(self) -> frozenset[str]:
+        """The names of the required arguments."""
+        return frozenset(each.name for each in self._fields if each.is_required)
 
+    @cached_property
+    def qualifiers(self) -> frozenset[str]:
+        """The words of the name that do not just repeat an argument, as those of a path do."""
+        # "The current user's" says no more than "my".
+        words = self.words - {"user"} if OWN in self.words else self.words
+        return words.difference(*(noun_of(words_of(name)) for name in self.required))
 
-def _without_verb(words: list[str]) -> list[str]:
-    return [word for word in words if word not in READING or word == "whoami"]
+    @cached_property
+    def ids(self) -> list[RequiredId]:
+        return required_ids(self._topic, self._fields)
 
+    @cached_property
+    def id_kinds(self) -> frozenset[str]:
+        """The kinds of thing whose ids the tool requires."""
+        # A bare `id` may be described as "The Acme ID", and only the name then tells its kind.
+        likely = ([n for n in each.nouns if n[-1] in self.words] or each.nouns for each in self.ids)
+        # The `user` that `users_info` requires is an id, whatever its description says.
+        arguments = {"".join(noun_of(words_of(name))) for name in self.required}
+        return frozenset(nouns[0][-1] for nouns in likely) | (arguments & self._named)
 
-def _implied(
-    subjects: list[list[str]], sentences: list[list[str]], fields: list[SchemaField]
-) -> set[str]:
-    """Return what a tool returns whose name does not say so, like `search` or `movie_popular`."""
-    in_name = set(noun_of(word for each in subjects for word in each))
-    kinds: set[str] = set()
-    for field in fields:
-        if not _KIND_WORDS.isdisjoint(noun_of(words_of(field.name))[-1:]):
-            choices = [words_of(each)[-1:] for each in field.choices]
-            choices = choices or ([] if in_name else [words_of(field.description)])
-            kinds.update(*map(noun_of, choices))
-    described = [
-        subjects_of(each[1:] if each and is_verb(each[0], READING) else each) for each in sentences
-    ]
-    for each in (subject for sentence in described for subject in sentence):
-        noun: Noun = noun_of(each)
-        if is_plural(each[-1]):
-            kinds.update(noun[-1:], in_name.intersection(noun))
-        elif in_name <= {OWN}:
-            kinds.add(noun[-1])
-    return kinds
+    @cached_property
+    def result(self) -> ResultIds:
+        return result_ids(self._output) if self._output else ResultIds()
 
+    def evidence(self, kind: str) -> float:
+        """Return how sure it is that the tool supplies ids of this kind, or 0 if it does not."""
+        in_words = self._in_words.get(kind, 0.0)
+        if not (in_words or self._output) or not self.reads:
+            return 0.0
+        result = self.result
+        if kind in result.main or (in_words > HINTED and result.has_bare_id):
+            evidence = DECLARED + in_words / LISTED
+        elif kind in result.mentioned:
+            evidence = IMPLIED + in_words
+        else:
+            evidence = 0.0 if result.is_exhaustive else in_words
+        return evidence and (0.0 if kind in self.id_kinds else evidence)
 
-def _result_ids(tool: BaseTool) -> ResultIds:
-    if not (schema := output_schema(tool)):
-        return ResultIds()
-    fields, is_complete = fields_of(schema)
-    ids = [(each, nouns) for each in fields if (nouns := returned_id(each)) is not None]
-    outermost = [pair for pair in ids if pair[0].depth == ids[0][0].depth]
-    bare = [pair for pair in outermost if len(words_of(pair[0].name)) == 1]
-    leaves = [each for each in fields if not each.has_properties]
-    # A lone string is text, and an object with no properties may hold anything.
-    is_vague = all(each.types == {"string"} for each in leaves) and len(leaves) < 2
-    is_vague |= any(not each.types or "object" in each.types for each in leaves)
-    return ResultIds(
-        main=frozenset(noun[-1] for _, nouns in bare or outermost[:1] for noun in nouns),
-        others=frozenset(noun[-1] for _, nouns in ids for noun in nouns),
-        has_bare_id=bool(bare),
-        is_exhaustive=is_complete and not is_vague,
-    )
+    @property
+    def _tool(self) -> BaseTool:
+        tool = self.tool()
+        assert tool is not None
+        return tool
 
+    @cached_property
+    def _sentences(self) -> list[list[str]]:
+        return sentences_of(unmarked(self._tool))
 
-def _says_it_writes(tool: BaseTool) -> bool:
-    return _says(tool, "readOnlyHint", "read_only_hint", False) or _says(
-        tool, "destructiveHint", "destructive_hint", True
-    )
+    @cached_property
+    def _fields(self) -> list[SchemaField]:
+        return fields_of(Binding(self._tool.name, self._tool).own_schema).fields
+
+    @cached_property
+    def _topic(self) -> list[str]:
+        words = [word for word in self._name if word not in VERBS]
+        server = words_of(self.server or "")
+        # A server may be named for its subject, as `orders` is.
+        return words[1:] if words[1:] and words[0] in server else words
+
+    @cached_property
+    def _named(self) -> frozenset[str]:
+        return frozenset(stem(each[-1]) for each in subjects_of(self._topic))
+
+    @cached_property
+    def _in_words(self) -> dict[str, float]:
+        """The evidence for each kind in the name, the description and a choice of types."""
+        subjects = subjects_of(self._topic)
+        lists = any(is_plural(each[-1]) for each in subjects)
+        # The `movie_credits` of a person name movies.
+        kinds = {word: HINTED for each in subjects if lists for word in noun_of(each[-2:-1])}
+        kinds |= dict.fromkeys(self._described(lists), IMPLIED)
+        is_general = not self._named - _KIND_WORDS or not self.words.isdisjoint(_KIND_WORDS)
+        if is_general or (self.searches and not lists):
+            kinds |= dict.fromkeys(self._offered(), IMPLIED)
+        # `users_info` is about one user, and `get_user_id` exists to give the id.
+        is_sure = (
+            (lists and meaningful(self._topic[-1:]))
+            or self.searches
+            or "list" in self._name
+            or self._name[-1:] == ["id"]
+        )
+        return kinds | dict.fromkeys(self._named, LISTED if is_sure else IMPLIED)
+
+    def _described(self, name_lists: bool) -> set[str]:
+        kinds: set[str] = set()
+        for words in self._sentences[:1] if name_lists else self._sentences:
+            has_verb = bool(words) and is_verb(words[0], READING | {"return"})
+            for subject in subjects_of(words[1:] if has_verb else words):
+                noun = noun_of(subject)
+                if is_plural(subject[-1]) or self.words <= {OWN}:
+                    kinds.add(noun[-1])
+                # `tv_popular` returns "popular TV shows", while `user_settings` returns no users.
+                if is_plural(subject[-1]) and not name_lists:
+                    kinds |= self.words.intersection(noun)
+        return kinds
+
+    def _offered(self) -> set[str]:
+        """Return the kinds that an argument such as `type` lets the caller choose from."""
+        kinds: set[str] = set()
+        for field in self._fields:
+            if not _KIND_WORDS.isdisjoint(noun_of(words_of(field.name))[-1:]):
+                choices = [word for each in field.choices for word in words_of(each)[-1:]]
+                kinds.update(
+                    noun_of(choices or ([] if self.words else words_of(field.description)))
+                )
+        return kinds
