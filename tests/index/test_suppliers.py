@@ -5,7 +5,6 @@ import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -89,6 +88,9 @@ def test_a_hit_that_requires_an_id_brings_its_supplier_and_embeds_nothing(strate
         ("act", requiring(purchase="Order ID to act on.")),
         ("act", requiring(order_number="The number that identifies the order.")),
         ("ship_order", requiring(order_key="")),
+        ("act", requiring(order_key="The shop's order key, such as AB-1.")),
+        ("PostOrdersOrderPay", requiring(order="")),
+        ("ship_order", requiring(recordId="The ID of the order record.")),
         ("ship_order", requiring(key="The order key, such as AB-1.")),
         ("ship_customer_order", requiring(id="")),
         ("get_order_customers", requiring(uuid="")),
@@ -111,7 +113,6 @@ def test_ids_as_schemas_spell_them(name, schema):
     [
         {"properties": {"order_id": TEXT}},
         {"properties": {"filter": requiring(order_id="")}},
-        requiring(order_id=TEXT | {"default": "latest"}),
         requiring(order_id={"enum": ["first", "last"]}),
         requiring(order_id={"type": "boolean"}),
         requiring(order="Ascending or descending."),
@@ -138,6 +139,8 @@ def test_other_arguments_bring_nothing(schema):
         tool("search", schema=requiring(q="", type={"enum": ["customer", "order"]})),
         tool("search", schema=requiring(types={"items": {"enum": ["customers", "orders"]}})),
         tool("search", schema=requiring(type="One of customer, order.")),
+        tool("search", "Searches all customers and orders shared with you."),
+        tool("api_search", schema=requiring(type="One of customer, order.")),
         tool("search", "Search customers, orders and invoices by keyword."),
     ],
     ids=lambda each: each.name,
@@ -252,6 +255,11 @@ def test_a_supplier_that_needs_an_id_brings_its_own_supplier():
         ("list_customer_orders", "order_id", "refund"),
         ("search_customers", "customer_id", "list_customer_orders"),
     ]
+
+
+def test_a_list_comes_before_a_lookup_by_a_fact_that_the_user_may_not_have():
+    by_code = tool("orders_lookupByCode", schema=requiring(code=""))
+    assert brought(REFUND, by_code, tool("orders_list"))[0] == "orders_list"
 
 
 def test_suppliers_are_few_and_follow_the_order_of_the_hits():
@@ -423,7 +431,7 @@ def test_an_openapi_file_served_by_fastmcp():
     }
     api = {"openapi": "3.1.0", "info": {"title": "Boards", "version": "1"}, "paths": paths}
     server = fastmcp.FastMCP.from_openapi(
-        api | {"components": {"schemas": schemas}}, httpx.AsyncClient(base_url="http://127.0.0.1")
+        api | {"components": {"schemas": schemas}, "servers": [{"url": "http://127.0.0.1"}]}
     )
 
     async def listed():

@@ -19,7 +19,7 @@ class SchemaField(NamedTuple):
     """The names of the object that has this property: its key, its title and its definition's."""
     depth: int
     is_required: bool
-    """True if the property and every object around it are required, and it has no default."""
+    """True if the property and every object around it are required."""
     types: frozenset[str]
     choices: tuple[str, ...]
     has_properties: bool
@@ -44,8 +44,7 @@ def fields_of(schema: Mapping[str, Any]) -> SchemaFields:
         for form in forms:
             for name, value in islice(_part(form, "properties", dict).items(), reader.left):
                 own = reader.forms(value)
-                has_default = any(each.get("default") is not None for each in own)
-                must = is_required and name in required and not has_default
+                must = is_required and name in required
                 fields.append(_field(_text(name), own, owners, depth, must))
                 queue.append((_text(name), own, depth + 1, must))
     return SchemaFields(fields, reader.left > 0)

@@ -10,7 +10,8 @@ from .profiles import LISTED, ToolProfile
 # A score is the tool's evidence, which a few steps of this size raise or lower.
 _STEP = 0.5
 _GOOD_SCORE = 2.0
-_FEW = 5
+# Local tools are of mixed styles if more than this many, and this share, are named otherwise.
+_FEW, _FEW_SHARE = 5, 0.2
 
 
 class Fit(NamedTuple):
@@ -47,13 +48,14 @@ def _related(
         for document, each in local.items()
         if not (each.style and needer.style) or each.style == needer.style
     }
-    is_mixed = len(local) - len(alike) > max(len(local) / 5, _FEW)
+    is_mixed = len(local) - len(alike) > max(len(local) * _FEW_SHARE, _FEW)
     return {} if is_mixed and kind not in needer.words else alike
 
 
 def _fit(
     document: Document, other: ToolProfile, needer: ToolProfile, noun: Noun, query: QueryWords
 ) -> Fit | None:
+    """Return how well `other` supplies the id to `needer`, or None if it does not."""
     kind = noun[-1]
     if other is needer or not (evidence := other.evidence(kind)):
         return None
@@ -62,14 +64,14 @@ def _fit(
     narrowing = {word for word in unshared if not kind.startswith(word)}
     lacks_a_word = not other.words.issuperset(noun[:-1])
     is_declared = kind in other.result.mentioned
-    is_trusted = needer.server or is_declared
+    other_ids = other.id_kinds - needer.id_kinds
+    is_trusted = needer.server or is_declared or (other_ids and kind in query.owned)
     if not is_trusted and (lacks_a_word or not _is_plain(other, evidence, narrowing)):
         return None
     asked = query.words if kind in query.own else query.words - {OWN}
-    other_ids = other.id_kinds - needer.id_kinds
     special = narrowing | (other_ids - needer.words)
     gains = [
-        other.searches,
+        other.searches and not other.looks_up_one,
         len(other.words & (needer.words | set(noun)) - {kind}) / 2,
         2 * bool(special and special <= asked),
     ]

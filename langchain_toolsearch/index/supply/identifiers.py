@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from .fields import SchemaField
@@ -47,10 +48,12 @@ def required_ids(name: Sequence[str], fields: Sequence[SchemaField]) -> list[Req
         # Later sentences are mostly notes, which only a bare id is worth guessing from.
         sentences = sentences_of(field.description)[: 1 if noun else 2]
         described = list(_described(sentences, marker))
-        if _is_id(field, noun, marker, described, noun_of(name)):
+        if _is_id(field, noun, marker, described, name):
             holder = noun_of(meaningful(words_of(field.owners[0]))) if field.depth else ()
             in_name = [each for each in _named(name, marker) if each not in taken]
-            nouns = [noun, *described] if noun else [*described, holder, *in_name]
+            # `read_email` takes a `message_id`, "The ID of the email message".
+            synonyms = [each for each in in_name if any(each[0] in d for d in described)]
+            nouns = [noun, *described, *synonyms] if noun else [*described, holder, *in_name]
             if distinct := tuple(dict.fromkeys(filter(None, nouns))):
                 ids.append(RequiredId(field.name, distinct[:_MAX_NOUNS], bool(marker)))
     return ids[:_MAX_IDS]
@@ -82,16 +85,23 @@ def _split(name: str) -> tuple[Noun, str]:
     return noun_of(words), ""
 
 
-def _is_id(field: SchemaField, noun: Noun, marker: str, described: list[Noun], name: Noun) -> bool:
+def _is_id(
+    field: SchemaField, noun: Noun, marker: str, described: list[Noun], name: Sequence[str]
+) -> bool:
     said = next(iter(sentences_of(field.description)), [])
     if not marker:
-        # `customer` is "The ID of the customer". If a name will do, the user can give it.
+        # A `customer` is an id if it is "The ID of the customer", or if the tool is named for the
+        # path `/customers/{customer}`. If a name will do, the user can give it.
         opening = next(filter(_is_content, phrases_of(said)), [])
-        return "name" not in said and not ID_WORDS.isdisjoint(opening)
+        is_in_path = any(
+            is_plural(a) and noun_of([a]) == noun == noun_of([b]) for a, b in pairwise(name)
+        )
+        return "name" not in said and (is_in_path or not ID_WORDS.isdisjoint(opening))
     if marker in ID_WORDS or not _SAYS_ID.isdisjoint(said) or (not noun and "uri" in marker):
         return True
-    # A key or a number is an id if it belongs to what the tool works on.
-    return any(each[-1] in name for each in ([noun] if noun else described))
+    # A key or a number is an id if it belongs to what the tool works on. So is "The key".
+    about = noun_of([*name, *(said if noun and "number" not in marker else ())])
+    return any(each[-1] in about for each in ([noun] if noun else described))
 
 
 def _is_content(phrase: list[str]) -> bool:

@@ -109,4 +109,9 @@ def subjects_of(words: Sequence[str]) -> list[list[str]]:
     """Return the things that the words are about: "open issues and tags of a project" has two."""
     first = next(filter(meaningful, phrases_of(words)), [])
     parts = (meaningful(group) for _, group in groupby(first, {"and", "or"}.__contains__))
-    return [part for part in parts if part]
+    return [_without_participle(part) for part in parts if part]
+
+
+def _without_participle(words: list[str]) -> list[str]:
+    """Turn "pages shared" into "pages"."""
+    return words[:-1] if words[1:] and is_plural(words[-2]) and words[-1].endswith("ed") else words

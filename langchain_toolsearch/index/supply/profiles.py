@@ -25,7 +25,10 @@ from .results import ResultIds, result_ids
 from .verbs import READING, SEARCHING, VERBS, only_reads
 
 # How sure each sign makes it that a tool returns the ids of a kind of thing.
-DECLARED, LISTED, IMPLIED, HINTED = 5.0, 3.0, 2.5, 1.0
+DECLARED = 5.0  # its output schema has them
+LISTED = 3.0  # its name says that it lists or searches them
+IMPLIED = 2.5  # its description or an argument says so, or it gets a single one
+HINTED = 1.0  # its name only mentions them
 
 # An argument with such a name chooses what a general tool returns.
 _KIND_WORDS = frozenset(noun_of(["type", "kind", "entity", "resource", "object", "model", "item"]))
@@ -51,6 +54,11 @@ class ToolProfile:
     @cached_property
     def searches(self) -> bool:
         return not SEARCHING.isdisjoint(self._name)
+
+    @cached_property
+    def looks_up_one(self) -> bool:
+        """True if it takes one exact fact, as `lookup_by_email` does."""
+        return "by" in self._name and "name" not in self._name
 
     @cached_property
     def reads(self) -> bool:
@@ -102,7 +110,7 @@ class ToolProfile:
             evidence = IMPLIED + in_words
         else:
             evidence = 0.0 if result.is_exhaustive else in_words
-        return evidence and (0.0 if kind in self.id_kinds else evidence)
+        return evidence if evidence and kind not in self.id_kinds else 0.0
 
     @property
     def _tool(self) -> BaseTool:
@@ -121,9 +129,11 @@ class ToolProfile:
     @cached_property
     def _topic(self) -> list[str]:
         words = [word for word in self._name if word not in VERBS]
-        server = words_of(self.server or "")
-        # A server may be named for its subject, as `orders` is.
-        return words[1:] if words[1:] and words[0] in server else words
+        # The server's name says nothing in `jira_search_issues`, but does in `orders_list_by_day`.
+        is_prefix = self._name[:1] == words[:1] and set(words[:1]) <= set(
+            words_of(self.server or "")
+        )
+        return words[1:] if words and is_prefix and not is_plural(words[0]) else words
 
     @cached_property
     def _named(self) -> frozenset[str]:
