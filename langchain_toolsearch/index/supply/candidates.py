@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
+import numpy as np
+
 from ...tools.origins import Origin
 from ..catalog import Lookup
 from ..core import IndexCore
@@ -81,6 +83,11 @@ def _listed(catalog: Lookup, server: str | None) -> _ServerNames:
     # Only `by_slot` has the local tools, and the tools of all users.
     is_shared = server is not None and catalog.visible is None
     documents = catalog.by_server.get(server or "", ()) if is_shared else catalog.by_slot
-    own = [each for each in documents if each and each.origin.server == server]
-    own.sort(key=lambda each: len(each.origin.name))
-    return _ServerNames([each.slot for each in own], [each.origin.name.lower() for each in own], {})
+    # This runs after each change, so it makes one pass over the documents and sorts in numpy.
+    slots, names = [], []
+    for each in documents:
+        if each and (source := each.origin).server == server:
+            slots.append(each.slot)
+            names.append(source.name.lower())
+    order = np.argsort(np.fromiter(map(len, names), np.intp), kind="stable").tolist()
+    return _ServerNames([slots[at] for at in order], [names[at] for at in order], {})
