@@ -82,9 +82,10 @@ def _explanation(search: ShownSearch, document: Document, source: Source) -> dic
         "prefetched": is_prefetched,
         "prefetch_reason": prefetch,
         **_words(search, document),
+        "lessons": search.index.lessons().get(tool.name, 0),
         "above": [search.row(hit) for hit in above[:_ABOVE_SHOWN]],
         "more_above": len(above[_ABOVE_SHOWN:]),
-        "hint": None if at == 0 and not search.found.doubtful else _hint(search, path),
+        "hint": {path: [search.query]} if _may_gain_by_a_hint(search, document, at) else None,
         "case": {"query": search.query, "relevant": [path]},
     }
 
@@ -126,7 +127,7 @@ def _prefetch(search: ShownSearch, document: Document, source: Source, k: int) -
         return False, "Prefetch is off for this index."
     if not (query := query_in([HumanMessage(search.query)])):
         return False, "The message is only small talk."
-    ahead = searched(search.index, source, query, k, None)
+    ahead = searched(search.index, source, query, k, None, all_named=False)
     if ahead.found.doubtful:
         return False, "The result is doubtful, so nothing is prefetched."
     if ahead.loads(document.tool):
@@ -146,9 +147,10 @@ def _words(search: ShownSearch, document: Document) -> dict[str, list[str]]:
     return {"matches": matched, "lacks": [word for word in words if word not in matched]}
 
 
-def _hint(search: ShownSearch, path: str) -> dict[str, list[str]] | None:
+def _may_gain_by_a_hint(search: ShownSearch, document: Document, at: int | None) -> bool:
     is_pattern = isinstance(core_of(search.index).strategy, RegexStrategy)
-    return None if is_pattern else {path: [search.query]}
+    is_searched = search.server in (None, document.origin.server)
+    return is_searched and not is_pattern and (at != 0 or search.found.doubtful)
 
 
 def _show(report: dict[str, Any], total: int) -> None:
@@ -160,6 +162,8 @@ def _show(report: dict[str, Any], total: int) -> None:
     for label in ("matches", "lacks"):
         if report[label]:
             say(", ".join(report[label]), label=label)
+    if report["lessons"]:
+        say(f"The index has learned {report['lessons']} for this tool.", label="lessons")
     say(f"{'Loaded' if report['loaded'] else 'Not loaded'}. {report['reason']}", label="search")
     say(
         f"{'Loaded' if report['prefetched'] else 'Not loaded'}. {report['prefetch_reason']}",

@@ -57,13 +57,13 @@ def check_query(query: str) -> None:
 
 
 def searched(
-    index: ToolIndex, source: Source, query: str, k: int, server: str | None
+    index: ToolIndex, source: Source, query: str, k: int, server: str | None, **options: Any
 ) -> ShownSearch:
     core = core_of(index)
     meant = server_meant(server, [*core.catalog.by_server, *source.errors]) if server else None
     if server and not meant:
         raise ValueError(f"No tool comes from a server {server!r}. `tools` lists the servers.")
-    found = find(core, query, k, meant)
+    found = find(core, query, k, meant, **options)
     supplying = suppliers(core, core.catalog, query, found.hits, None)
     return ShownSearch(index, query, k, meant, found, supplying)
 

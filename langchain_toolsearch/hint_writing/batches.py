@@ -25,7 +25,8 @@ _HOPELESS = {
     402: "Check the account's credit.",
     404: "Check the model's name and the provider's URL.",
 }
-_UNUSABLE = "The reply had nothing new that we could use. It may have hit the model's token limit."
+_UNUSABLE = "The reply had no usable entry. It may have hit the model's token limit."
+_REPEATED = "The reply only repeated hints or cases that exist."
 
 ChatModel = Runnable[LanguageModelInput, Any]
 Texts = dict[Document, list[str]]
@@ -78,14 +79,14 @@ class BatchWriter:
                 kept = keep(texts) if texts else {}
                 missed = [each for each in batch if each not in kept]
                 report.written += len(kept)
-                failures = 0 if kept else failures + 1
-                size = (len(kept) or max(len(batch) // 2, 1)) if missed else size + 1
+                failures = 0 if texts else failures + 1
+                size = size + 1 if len(texts) == len(batch) else len(texts) or (len(batch) + 1) // 2
                 if advice or failures == MAX_FAILURES_IN_A_ROW:
                     advice = advice or f"We stopped after {failures} failed requests in a row."
                     report.stopped = f"{cause} {advice}"
                     missed += [each for each, why in failed.items() if why == cause]
                 elif missed and len(batch) == 1:
-                    failed[missed.pop()] = cause
+                    failed[missed.pop()] = _REPEATED if texts else cause
                 # Other batches go first, so that a run of bad tools does not look like an outage.
                 half = len(missed) // 2
                 queue.extend(filter(None, [rest, missed[:half], missed[half:]]))

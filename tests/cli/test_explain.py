@@ -91,6 +91,7 @@ def test_a_supplier_is_shown_by_search_and_explained(run, explain, films):
 def test_a_tool_of_another_server_was_not_searched(explain, films):
     report = explain("check", "wiki/ping", "--strategy=keyword", "--server=films", file=films)
     assert report["reason"] == "Only the server films was searched."
+    assert report["hint"] is None
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,7 @@ def test_an_index_is_searched_as_it_is_with_its_lessons(project, run):
     project("taught.py", f"{SHOP}\nindex = ToolIndex(tools)\nindex.learn('quuxify it', 'track')")
     report = json.loads(run("search", "taught:index", "quuxify it", "--json")[1])
     assert (report["hits"][0]["name"], report["doubtful"]) == ("track", False)
+    assert json.loads(run("explain", "taught:index", "a", "track", "--json")[1])["lessons"] == 1
     assert "without your lessons" in run("search", "taught:index", "a", "--strategy=vector")[2]
 
 

@@ -95,3 +95,13 @@ def test_a_file_that_holds_no_cases_is_left_alone(path, text):
     with pytest.raises(ConfigError):
         run(path, make("a"))
     assert path.read_text() == text
+
+
+def test_replies_that_only_repeat_hints_are_not_taken_for_an_outage(tmp_path):
+    tools = [make(f"t{number}", "One", server=f"s{number}") for number in range(9)]
+    documents, hints = documents_of([*tools, make("last", "Two")]), HintsFile(None)
+    fill_hints(hints, documents, BatchWriter(scripted()))
+    writer = BatchWriter(scripted(*['{"requests": ["One now"]}'] * 9))
+    report = fill_cases(CasesFile(tmp_path / "cases.csv"), documents, writer, hints)
+    assert (report.written, report.stopped) == (1, "")
+    assert set(report.failed.values()) == {"The reply only repeated hints or cases that exist."}

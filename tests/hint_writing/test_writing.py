@@ -83,7 +83,7 @@ def test_a_tool_that_fails_its_batch_costs_no_other_tool_its_hints(caplog):
 
 def test_a_model_that_never_answers_is_given_up():
     model = scripted(then="I am a teapot.")
-    with pytest.raises(RuntimeError, match=r"and 20 more.*nothing new.*in a row"):
+    with pytest.raises(RuntimeError, match=r"and 20 more.*no usable entry.*in a row"):
         write_hints(everyday(), model)
     assert len(model.requests) == MAX_FAILURES_IN_A_ROW
 
