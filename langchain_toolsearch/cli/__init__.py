@@ -125,7 +125,7 @@ def evaluate(
     k: Top = 5,
     strategy: Annotated[
         list[StrategyChoice] | None,
-        typer.Option(help="Repeat for several. The default is all four."),
+        typer.Option(help="Repeat for several. The default is all four, or a Python index's own."),
     ] = None,
     min_recall: Annotated[
         float | None,
@@ -143,10 +143,9 @@ def evaluate(
     from .reports import report_evaluation
     from .sources import index_options
 
-    chosen = strategy or (list(StrategyChoice) if min_recall is None else [StrategyChoice.hybrid])
     options = index_options(hints, embeddings, path, collection)
-    names = [each.value for each in chosen]
-    return report_evaluation(file, cases, k, names, min_recall or 0, as_json, options)
+    names = [each.value for each in strategy or ()]
+    return report_evaluation(file, cases, k, names, min_recall, as_json, options)
 
 
 @app.command()

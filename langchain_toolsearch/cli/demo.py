@@ -13,10 +13,11 @@ from ..agent.graph import create_search_agent
 from ..agent.tool_search import ToolSearch
 from ..index.tool_index import ToolIndex
 from ..mcp_servers import MCPServers
+from ..provider_errors import without_keys
 from ..scripted import Request, ScriptedModel, call
 from ..tools.tokens import estimate_tokens
 from ..tools.valid_names import SEARCH_TOOL
-from .models import load_model, without_keys
+from .models import load_model
 from .output import Exit, note, say
 from .program_demo import show_a_program
 from .sources import source_of

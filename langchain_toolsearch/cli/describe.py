@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ..files.cases import MODEL_LABELLED
 from ..hint_writing.batches import BATCH_SIZE, BatchWriter, WritingReport
-from ..hint_writing.cases_file import LABEL, CasesFile
+from ..hint_writing.cases_file import CasesFile
 from ..hint_writing.hints_file import HintsFile
 from ..hint_writing.writing import documents_of, fill_cases, fill_hints
 from .models import load_model
@@ -31,7 +32,7 @@ def run_describe(
         _show(reports[0], f"hints to {output}", len(documents))
         if cases_file and not reports[0].stopped:
             reports.append(fill_cases(cases_file, documents, writer, hints_file))
-            _show(reports[1], f"{LABEL} cases to {cases}", len(documents))
+            _show(reports[1], f"{MODEL_LABELLED} cases to {cases}", len(documents))
     except KeyboardInterrupt:
         note("Interrupted. The finished batches are saved. Run the command again for the rest.")
         raise

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..provider_errors import without_keys as without_keys
+from ..provider_errors import without_keys
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings

@@ -1,23 +1,19 @@
-"""The `tools`, `search` and `eval` commands."""
+"""The `tools` and `eval` commands."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from langchain_core.tools import BaseTool
-
 from ..evaluation import Case, Evaluation, evaluate
-from ..files.cases import read_cases
-from ..files.definitions import definition_of, names_of
-from ..index.relevance import find, server_meant
+from ..files.cases import MODEL_LABELLED, read_cases
+from ..files.definitions import definition_of
+from ..files.reading import read_text
 from ..index.strategies.vector import VectorStrategy
-from ..index.suppliers import suppliers
 from ..index.tool_index import ToolIndex, core_of
-from ..tools.binding import Binding
 from ..tools.origins import origin
-from ..tools.valid_names import name_for_model
 from .output import Exit, note, print_json, say, table
-from .sources import opened
+from .search import binding_in
+from .sources import STRATEGIES, Source, index_for, opened, strategy_of
 
 _CASES_SHOWN = 10
 
@@ -25,7 +21,7 @@ _CASES_SHOWN = 10
 def report_tools(file: Path, as_json: bool) -> int:
     index = ToolIndex(strategy="regex")
     with opened(file, index) as source:
-        bindings = [_binding(tool, index) for tool in source.tools]
+        bindings = [binding_in(index, tool) for tool in source.tools]
     rows = [definition_of(binding) | {"tokens": binding.tokens} for binding in bindings]
     by_original: dict[str, list[str]] = {}
     for binding in bindings:
@@ -45,71 +41,22 @@ def report_tools(file: Path, as_json: bool) -> int:
     return source.exit_code
 
 
-def report_search(
-    file: Path, query: str, k: int, server: str | None, as_json: bool, options: dict[str, Any]
-) -> int:
-    if not query.strip():
-        raise ValueError("QUERY is empty. Say what the tool should do.")
-    index = ToolIndex(**options)
-    with opened(file, index) as source:
-        core = core_of(index)
-        meant = server_meant(server, [*core.catalog.by_server, *source.errors]) if server else None
-        if server and not meant:
-            raise ValueError(f"No tool comes from a server {server!r}. `tools` lists the servers.")
-        found = find(core, query, k, meant)
-        language = core.catalog.language.name or "another script"
-        hits = [
-            names_of(_binding(hit.tool, index))
-            | {"score": round(hit.score, 3), "why": index.explain(query, hit)}
-            for hit in found.hits
-        ]
-        added = [
-            names_of(_binding(each.tool, index))
-            | {"argument": each.argument, "needed_by": _binding(each.needed_by, index).name}
-            for each in suppliers(core, core.catalog, query, found.hits, None)
-        ]
-    if as_json:
-        print_json(
-            {
-                "query": query,
-                "hits": hits,
-                "suppliers": added,
-                "doubtful": found.doubtful,
-                "errors": source.errors,
-            }
-        )
-    elif hits:
-        table(
-            ["score", "tool", "server", "why"],
-            (
-                [f"{hit['score']:.3f}", hit["name"], hit["server"] or "-", hit["why"]]
-                for hit in hits
-            ),
-        )
-        for each in added:
-            say(f"Also loaded: {each['name']} supplies {each['argument']} for {each['needed_by']}.")
-    else:
-        say("No tool matches.")
-    if hits and found.doubtful and not as_json:
-        say("Doubtful: the model is told that these may not fit, and prefetch loads nothing.")
-    if found.in_other_script:
-        note(f"The tools are described in {language}. Translate the query, or see --embeddings.")
-    return source.exit_code or (Exit.OK if hits else Exit.NOTHING_FOUND)
-
-
 def report_evaluation(
     file: Path,
     cases_file: Path,
     k: int,
-    strategies: list[Any],
-    min_recall: float,
+    strategies: list[str],
+    min_recall: float | None,
     as_json: bool,
     options: dict[str, Any],
 ) -> int:
     cases = read_cases(cases_file)
+    if MODEL_LABELLED in read_text(cases_file):
+        note(f"{cases_file} has {MODEL_LABELLED} cases, which may be easier than real requests.")
     with opened(file) as source:
-        results = _evaluated(source.tools, cases, k, strategies, options)
-    low = [name for name, result in results.items() if result.recall_at_k < min_recall]
+        strategies = strategies or _default_strategies(source, min_recall)
+        results = _evaluated(source, cases, k, strategies, options)
+    low = [name for name, result in results.items() if result.recall_at_k < (min_recall or 0)]
     for name in low:
         note(f"The recall of {name}, {results[name].recall_at_k:.1%}, is under {min_recall:.1%}.")
     violated = {name: len(each.violations) for name, each in results.items() if each.violations}
@@ -162,23 +109,26 @@ def _list_cases(title: str, column: str, cases: list[tuple[str, list[str], list[
     )
 
 
+def _default_strategies(source: Source, min_recall: float | None) -> list[str]:
+    if source.own_index is not None:
+        return [strategy_of(source.own_index)]
+    return list(STRATEGIES) if min_recall is None else ["hybrid"]
+
+
 def _evaluated(
-    tools: list[BaseTool], cases: list[Case], k: int, strategies: list[Any], options: dict[str, Any]
+    source: Source, cases: list[Case], k: int, strategies: list[str], options: dict[str, Any]
 ) -> dict[str, Evaluation]:
     results: dict[str, Evaluation] = {}
     embedded: VectorStrategy | None = None
     # We try a cheap index first, so that a wrong label is reported before any embedding.
-    in_order: list[Any] = ["keyword", *strategies]
-    for name in dict.fromkeys(in_order):
-        index = ToolIndex(strategy=name, **options)
-        if vectors := core_of(index).vectors:
-            if embedded:
-                vectors.reuse(embedded)
-            embedded = vectors
-        index.add(tools)
+    for name in dict.fromkeys(["keyword", *strategies]):
+        index = index_for(source, options | {"strategy": name})
+        if not isinstance(index, ToolIndex):
+            index = ToolIndex(**index)
+            if vectors := core_of(index).vectors:
+                if embedded:
+                    vectors.reuse(embedded)
+                embedded = vectors
+            index.add(source.tools)
         results[name] = evaluate(index, cases, k=k)
     return {name: results[name] for name in strategies}
-
-
-def _binding(tool: BaseTool, index: ToolIndex) -> Binding:
-    return Binding(name_for_model(tool.name, lambda name: False, index.__contains__), tool)

@@ -12,6 +12,9 @@ from ..errors import ConfigError
 from ..evaluation import Case, misspelt_forbidden
 from .reading import parse_json, read_text
 
+MODEL_LABELLED = "model-labelled"
+"""The `source` of a case that a model wrote."""
+
 _DELIMITERS = ",;\t|"
 _COLUMNS = ("query", "relevant", "forbidden")
 _Rows = Iterator[tuple[str, dict[str, Any]]]

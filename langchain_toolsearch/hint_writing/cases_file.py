@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ConfigError
-from ..files.cases import read_cases
+from ..files.cases import MODEL_LABELLED, read_cases
 from ..files.reading import parse_json
 from ..index.documents import Document
 from .written_file import WrittenFile
 
-LABEL = "model-labelled"
 _COLUMNS = ["query", "relevant", "source"]
 
 
@@ -72,7 +71,9 @@ class CasesFile(WrittenFile):
             return None
         tools = [fields["relevant"]] if isinstance(fields["relevant"], str) else fields["relevant"]
         return (
-            (tools[0], fields["query"]) if len(tools) == 1 and fields["source"] == LABEL else None
+            (tools[0], fields["query"])
+            if len(tools) == 1 and fields["source"] == MODEL_LABELLED
+            else None
         )
 
     def _texts_of(self, document: Document) -> list[str] | None:
@@ -82,7 +83,11 @@ class CasesFile(WrittenFile):
     def _put(self, key: str, texts: list[str]) -> None:
         self._rows = [row for row in self._rows if (self._as_written(row) or [None])[0] != key]
         for query in texts:
-            row = {"query": query, "relevant": [key] if self.is_json else key, "source": LABEL}
+            row = {
+                "query": query,
+                "relevant": [key] if self.is_json else key,
+                "source": MODEL_LABELLED,
+            }
             self._rows.append(row if self.is_json else [row.get(each, "") for each in self._header])
 
     def _dumped(self) -> str:

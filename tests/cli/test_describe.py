@@ -42,8 +42,9 @@ def test_hints_and_cases_are_written_once_and_eval_reads_them(catalog, tmp_path,
     assert "Writing hints: 25 of 25 tools\n" in first.stderr
     assert "for 0 of 25 tools (25 up to date" in second.stdout
     options = ["--hints", "hints.json", "--strategy", "keyword", "--json"]
-    report = json.loads(command("eval", catalog, "cases.csv", *options).stdout)
-    assert report["strategies"]["keyword"]["cases"] == 50
+    done = command("eval", catalog, "cases.csv", *options)
+    assert json.loads(done.stdout)["strategies"]["keyword"]["cases"] == 50
+    assert "has model-labelled cases" in done.stderr
 
 
 def test_a_failed_tool_is_named_with_no_secret_and_the_rest_are_saved(catalog, tmp_path):

@@ -169,6 +169,21 @@ def test_a_custom_strategy_is_used_and_never_silently_replaced(shop, project, ru
     assert "add --strategy" in run("search", "shop:custom", "zzz", "--hints", "hints.json")[2]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "recalls"),
+    [
+        (["shop:search"], {"keyword": 1}),
+        (["shop:custom"], {"Everything": 1}),
+        (["shop:index", "--strategy=hybrid"], {"hybrid": 1}),
+        (["shop:tools", "--strategy=keyword"], {"keyword": 0}),
+    ],
+)
+def test_eval_scores_an_index_with_its_strategy_and_hints(shop, project, run, arguments, recalls):
+    project("cases.csv", "query,relevant\nzorblax,refund")
+    scores = json.loads(run("eval", *arguments, "cases.csv", "--json")[1])["strategies"]
+    assert {name: each["recall_at_k"] for name, each in scores.items()} == recalls
+
+
 def chat(source, replies, typed, *flags):
     with Loopback("openai", replies) as api:
         environment = {"OPENAI_BASE_URL": api.url, "OPENAI_API_KEY": "not-a-key"}
