@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.tools import BaseTool
 
@@ -25,6 +25,7 @@ from .locks import ReadWriteLock, StaleRead, Unlocked, uninterrupted
 from .private_tools import PrivateHoldings, PrivateTools
 from .server_names import Registration, ServerTools
 from .strategies.base import Strategy
+from .strategies.hybrid import HybridStrategy
 from .strategies.vector import VectorStrategy
 from .teacher import Teacher
 from .user_catalog import (
@@ -44,6 +45,7 @@ MAX_QUERY = 20_000
 _FULL_RESTARTS = 3
 _SECONDS_FOR_OTHER_USERS = 10
 _Rank = Callable[[Scope], Iterable[tuple[Document, float]]]
+_Doubts = Callable[[Scope, tuple[Document, float]], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,12 @@ class Hit:
     """Higher is better. Scores compare only within one search."""
     exact: bool = False
     """True if the query names this tool."""
+
+
+class Ranking(NamedTuple):
+    hits: list[Hit]
+    is_doubted: bool = False
+    """True if the strategy was asked to judge its best match, and doubts that it fits."""
 
 
 class IndexCore:
@@ -187,7 +195,7 @@ class IndexCore:
     ) -> list[Hit]:
         """Return `ranked`, and record it as one search in the telemetry."""
         with Retrieval(strategy, query, k, server) as retrieval:
-            hits = self.ranked(strategy, catalog, query, k, server, allow)
+            hits = self.ranked(strategy, catalog, query, k, server, allow).hits
             retrieval.found(hits)
             return hits
 
@@ -202,20 +210,21 @@ class IndexCore:
         *,
         fall_back: bool = False,
         spare: int = 0,
-    ) -> list[Hit]:
+        judged: bool = False,
+    ) -> Ranking:
         """Search the shared catalog or a user's, with the index's strategy or its keyword part.
 
         `allow` may wait for an event loop that is itself waiting to change the index. So the lock
         is released while `allow` runs, and a change in that time restarts the search, which keeps
         the answers so far. With `fall_back`, the search goes on while Chroma is down.
-        Up to `spare` more hits follow the best `k`.
+        Up to `spare` more hits follow the best `k`. With `judged`, the best match is also judged.
         """
         if k < 1:
             raise ValueError(f"k must be at least 1, not {k}.")
         if len(query) > MAX_QUERY:
             raise QueryError(f"The query is over {MAX_QUERY:,} characters. Send a shorter one.")
         if not query.strip() or not catalog.by_name:
-            return []
+            return Ranking([])
         self._report_unused_hints()
         answers: dict[Document, bool] = {}
 
@@ -232,6 +241,7 @@ class IndexCore:
             return answers[document]
 
         rank: _Rank = lambda scope: strategy.rank(query, scope, k + spare)  # noqa: E731
+        doubts: _Doubts = partial(strategy.doubts, query)
         for restarts in count():
             if restarts <= _FULL_RESTARTS:
                 known = catalog.by_name
@@ -239,14 +249,19 @@ class IndexCore:
                     request = strategy.request(query, None if server else k, fall_back=fall_back)
                     # Its candidates far outnumber `k`, and more of them could change the best.
                     rank = partial(strategy.answer, request, k=k)
+                    if isinstance(strategy, HybridStrategy):
+                        doubts = partial(strategy.doubts_answer, request)
             with suppress(StaleRead), self._lock.reading() as unlocked:
                 scope = Scope(catalog, server, allow and partial(is_allowed, unlocked))
                 named = catalog.named_in(query)
-                best = partial(_best, rank, scope, catalog.by_name, named, k + spare)
-                hits = best() if _has_state(strategy) else None
+                judge = doubts if judged else None
+                best = partial(_best, rank, judge, scope, catalog.by_name, named, k + spare)
+                ranking = best() if _has_state(strategy) else None
                 break
-        hits = best() if hits is None else hits
-        return [hit for hit in hits if restarts <= _FULL_RESTARTS or not allow or allow(hit.tool)]
+        hits, is_doubted = ranking or best()
+        if allow and restarts > _FULL_RESTARTS:
+            hits = [hit for hit in hits if allow(hit.tool)]
+        return Ranking(hits, is_doubted)
 
     def explain(self, query: str, name: str) -> str:
         explain: Callable[[Document], str] = partial(self.strategy.explain, query)
@@ -310,8 +325,13 @@ def _has_state(strategy: Strategy) -> bool:
 
 
 def _best(
-    rank: _Rank, scope: Scope, by_name: Mapping[str, Document], named: list[Document], k: int
-) -> list[Hit]:
+    rank: _Rank,
+    doubts: _Doubts | None,
+    scope: Scope,
+    by_name: Mapping[str, Document],
+    named: list[Document],
+    k: int,
+) -> Ranking:
     named = [document for document in named if document in scope]
     try:
         scored = [p for p in rank(scope) if by_name.get(p[0].name) is p[0] and p[0] in scope]
@@ -324,4 +344,4 @@ def _best(
     top = ranked[0][1] if ranked else 1.0
     hits = [Hit(document.tool, top, exact=True) for document in named]
     hits += [Hit(document.tool, score) for document, score in ranked if document not in named]
-    return hits[:k]
+    return Ranking(hits[:k], bool(doubts and ranked and not named and doubts(scope, ranked[0])))

@@ -85,15 +85,16 @@ def relevant(
     names = catalog.names_asked(query) if len(query) <= MAX_QUERY else []
     if all_named and k > 0:
         k = max(k, len(names))
-    search = partial(index.ranked, catalog=catalog, query=query, k=k, server=server, allow=allow)
+    asked = catalog, query, k, server, allow
     try:
-        ranked = search(strategy, fall_back=fall_back, spare=spare)
+        ranking = index.ranked(strategy, *asked, fall_back=fall_back, spare=spare, judged=True)
     except EmbeddingError as error:
         if not fall_back or not isinstance(strategy, HybridStrategy):
             raise
         logger.warning("Searching by keyword alone. %s", error)
         strategy = strategy.keywords
-        ranked = search(strategy, spare=spare)
+        ranking = index.ranked(strategy, *asked, spare=spare, judged=True)
+    ranked = ranking.hits
     hits = strong(ranked[:k], strategy)
     # The hits that are kept come first, as named tools lead and the others fall in score.
     is_named = bool(hits) and hits[0].exact
@@ -105,12 +106,11 @@ def relevant(
         weak=ranked[len(hits) : k],
         runners_up=ranked[len(hits) :][:spare] if has_runners_up else [],
     )
-    if is_named:
+    if is_named or (hits and hits[0].score >= strategy.sure):
         return found(doubtful=False)
     best = script_of(hits[0].tool.description[:200]) if hits else None
     is_foreign = script_of(query) not in (None, catalog.language.script, best)
-    is_weak = not hits or bool(strategy.doubt and hits[0].score < strategy.doubt)
-    doubtful = is_weak or (is_foreign and not strategy.may_translate)
+    doubtful = not hits or ranking.is_doubted or (is_foreign and not strategy.may_translate)
     return found(doubtful=doubtful, in_other_script=is_foreign and doubtful)
 
 

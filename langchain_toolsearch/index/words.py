@@ -26,6 +26,8 @@ ACTIONS = frozenset(
     {"add", "check", "create", "delete", "fetch", "find", "get", "list", "query", "read"}
     | {"remove", "retrieve", "run", "search", "send", "set", "tool", "update", "write"}
 )
+# Other words that tell tools apart, but say nothing of a topic either.
+_GENERIC = ACTIONS | {"all", "down", "in", "new", "not", "off", "on", "out", "show", "up"}
 # A sentence with only these words is a greeting or thanks, and asks for nothing.
 _SMALL_TALK = frozenset(
     """
@@ -58,7 +60,14 @@ def stems(text: str) -> list[str]:
 
 def pairs(words: list[str]) -> list[str]:
     """Join each two neighbouring words, so that `web site` also matches `website`."""
-    return _stemmed([first + second for first, second in pairwise(words)])
+    return stemmed([first + second for first, second in pairwise(words)])
+
+
+def topic_terms(words: list[str]) -> set[str]:
+    """Return the stems that say what a query is about, and the pairs that have one of them."""
+    topical = {word for word in words if not word.isdigit()}.difference(stemmed(list(_GENERIC)))
+    joined = zip(pairs(words), pairwise(words), strict=True)
+    return topical | {pair for pair, both in joined if not topical.isdisjoint(both)}
 
 
 def without_stop_words(text: str) -> str:
@@ -91,9 +100,9 @@ def _stems_of(word: str) -> tuple[str, ...]:
     # Inside a word such as YouTube or S3, a function word is part of a name.
     if len(parts) == 1 and parts[0] in STOP_WORDS:
         return ()
-    return tuple(_stemmed(parts))
+    return tuple(stemmed(parts))
 
 
-def _stemmed(words: list[str]) -> list[str]:
+def stemmed(words: list[str]) -> list[str]:
     with _stemmer_lock:
         return list(_stemmer.stemWords(words))

@@ -1,5 +1,6 @@
 """The base class of all strategies, built in or your own."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
@@ -22,6 +23,9 @@ class Strategy(ABC):
     doubt = 0.0
     """A result is doubtful when the best score is under this."""
 
+    sure = math.inf
+    """A result is never doubtful when the best score is at least this, in whatever script."""
+
     may_translate = True
     """True if a query in another script than the tools may still find the right tool."""
 
@@ -32,6 +36,10 @@ class Strategy(ABC):
         The index keeps the best `k` that are in scope. Raise `QueryError` for a query that the
         model should rephrase. Several threads may rank at once.
         """
+
+    def doubts(self, query: str, scope: Scope, best: tuple[Document, float]) -> bool:
+        """Return True if even this tool, which has the best score, may not fit the query."""
+        return bool(self.doubt and best[1] < self.doubt)
 
     def prepare(self, added: list[Document]) -> None:  # noqa: B027
         """Do the slow or fallible part of a change, while searches go on without it."""

@@ -7,9 +7,10 @@ import numpy as np
 from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Vectors
+from .fit import fit
 from .headlines import promoted
 from .keyword import KeywordStrategy, best
-from .vector import EmbeddedQuery, VectorStrategy
+from .vector import EmbeddedQuery, VectorStrategy, _blend
 
 KEYWORD_WEIGHT = 0.14
 # The vector has the topic already. What it blurs is the common word, such as `list` against
@@ -17,6 +18,8 @@ KEYWORD_WEIGHT = 0.14
 RARITY_POWER = 0.5
 # The vector also prefers a short text already, so length counts for less as well.
 LENGTH_WEIGHT = 0.25
+# A match that has no word of the query's topic needs this much similarity.
+MEANING_ALONE = 0.23
 # A hint of more words is an example request. As keywords, it would take similar tools' queries.
 LONGEST_KEYWORD = 3
 
@@ -25,7 +28,9 @@ class HybridStrategy(VectorStrategy):
     """Adds the two scores. Unlike rank fusion, that keeps how far ahead the best match is."""
 
     cut = 0.6
-    doubt = 0.4
+    doubt = 0.15
+    """This applies to `fit`, and not to the score."""
+    sure = 0.7
 
     @cached_property
     def keywords(self) -> KeywordStrategy:
@@ -43,10 +48,28 @@ class HybridStrategy(VectorStrategy):
         keywords = self.keywords.explain(request.parts[0], document)
         return "; ".join(filter(None, [super().explain_request(request, document), keywords]))
 
+    def doubts_answer(
+        self, request: EmbeddedQuery, scope: Scope, best: tuple[Document, float]
+    ) -> bool:
+        """Return True if no tool is near enough in meaning, and the best lacks some words."""
+        query, (match, score), visible = request.parts[0], best, scope.visible
+        if score >= self.sure or self.keywords.covers(query, scope, match):
+            return False
+        documents, rows = self._score(request, [match, *self._nearest(request, scope, 1)], scope, 1)
+        by_examples = max(score - float(_blend(rows).max()), 0)
+        meanings = _blend(self._similarity(request.vectors, documents, visible))
+        pair = np.array([request.vectors[0], self._held.matrix[documents[meanings.argmax()].slot]])
+        to_catalog, tool_to_catalog = self._scaled(pair @ self._held.mean_of(visible), visible)
+        size = len(self._held.slots) if visible is None else int(visible.sum())
+        to_tool = float(meanings.max()) + by_examples
+        if to_tool < MEANING_ALONE and self.keywords.is_off_topic(query, scope, match):
+            return True
+        return bool(fit(query, to_tool, to_catalog, tool_to_catalog, size) < self.doubt)
+
     def _score(
         self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        parts = [self.keywords.read(part) for part in request.parts]
+        parts = [self.keywords.read(part, scope) for part in request.parts]
         rows = [self.keywords.scores(part, scope) for part in parts]
         matches = [document for row in rows for document in best(row, scope, 2 * k)]
         documents = list(dict.fromkeys(documents + matches))

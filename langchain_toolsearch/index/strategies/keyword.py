@@ -4,7 +4,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, count, islice, pairwise
+from itertools import accumulate, chain, count, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from ..catalog import Scope
 from ..documents import Document
-from ..words import pairs, stems
+from ..typos import corrected
+from ..words import pairs, stems, topic_terms
 from .base import Strategy
 from .headlines import Headlines, headlines_of, promoted
 
@@ -33,6 +34,7 @@ QUERY_BONUS = 1.5
 # All of a server's tools share its instructions, so their words are kept apart, under this mark.
 _OF_SERVER = " "
 INSTRUCTIONS_WEIGHT = 0.3
+_MARKS = ("", _OF_SERVER)
 # So many of the best matches have their headlines compared with the query.
 _COMPARED = 24
 # `explain` leaves out a lower closeness to a headline, which hardly changes a score.
@@ -136,18 +138,28 @@ class KeywordStrategy(Strategy):
         self._new_headlines = {}
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
-        keywords = self.read(query)
+        keywords = self.read(query, scope)
         scores = self.scores(keywords, scope)
         documents = best(scores, scope, max(k, _COMPARED))
         closeness = self.closeness(keywords, documents)
         totals = promoted(scores[[each.slot for each in documents]], closeness)
         return list(zip(documents, totals.tolist(), strict=True))
 
-    def read(self, query: str) -> Keywords:
-        words = stems(query)
-        terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
-        terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
-        return Keywords(set(words), terms)
+    def doubts(self, query: str, scope: Scope, best: tuple[Document, float]) -> bool:
+        return super().doubts(query, scope, best) or self.is_off_topic(query, scope, best[0])
+
+    def is_off_topic(self, query: str, scope: Scope, document: Document) -> bool:
+        """Return True if the query has a topic, and shares at most words like `list` with a tool."""
+        topic = topic_terms(self._words(query, scope))
+        return bool(topic) and not any(self._has(document, term) for term in topic)
+
+    def covers(self, query: str, scope: Scope, document: Document) -> bool:
+        """Return True if the query has a topic, and this tool has all of its words."""
+        words = self._words(query, scope)
+        return bool(topic_terms(words)) and all(self._has(document, word) for word in words)
+
+    def read(self, query: str, scope: Scope) -> Keywords:
+        return _keywords(self._words(query, scope))
 
     def closeness(self, query: Keywords, documents: list[Document]) -> Scores:
         """Return from 0 to 1 how nearly the query restates a headline of each tool."""
@@ -187,7 +199,10 @@ class KeywordStrategy(Strategy):
         return np.asarray(np.bincount(matches, np.concatenate(weighted, dtype="f8"), slots), "f8")
 
     def explain(self, query: str, document: Document) -> str:
-        keywords = self.read(query)
+        # A word that any tool has is no typo, and a correction counts if this tool has it.
+        keywords = _keywords(
+            corrected(query, lambda word: [document] if self._having(word) else [])
+        )
         words = [term for term in keywords.terms if term in keywords.words]
         terms = dict.fromkeys([*words, *keywords.terms])
         shared = []
@@ -200,6 +215,18 @@ class KeywordStrategy(Strategy):
         if closeness >= _NOTABLE:
             shared.append(f"restates its name, title or first sentence: {closeness:.2f}")
         return "; ".join(shared)
+
+    def _words(self, query: str, scope: Scope) -> list[str]:
+        """Return the query's stems, with its typos corrected to words of the tools in scope."""
+        # The words of hidden tools must neither be offered, nor keep a typo from being mended.
+        return corrected(query, lambda word: scope.at(chain(*self._having(word))))
+
+    def _has(self, document: Document, term: str) -> bool:
+        return any(document.slot in slots for slots in self._having(term))
+
+    def _having(self, term: str) -> list[NDArray[np.int32]]:
+        """Return the slots of the tools that have a term, for each mark that it is kept under."""
+        return [self._postings[mark + term][0] for mark in _MARKS if mark + term in self._postings]
 
     def _texts(self, document: Document) -> dict[str, str]:
         # A title is mostly the name again, which must not count twice.
@@ -232,6 +259,12 @@ class KeywordStrategy(Strategy):
             weights[word] += NAME_BONUS / len(name_words)
         instructions = stems(document.instructions)
         return weights | {_OF_SERVER + word: INSTRUCTIONS_WEIGHT for word in instructions}
+
+
+def _keywords(words: list[str]) -> Keywords:
+    terms = dict.fromkeys(pairs(words), PAIR_WEIGHT)
+    terms |= {word: NUMBER_WEIGHT if word.isdigit() else 1.0 for word in words}
+    return Keywords(set(words), terms)
 
 
 def best(scores: Scores, scope: Scope, k: int) -> list[Document]:
