@@ -1,17 +1,22 @@
-"""Retrieval quality beside the peers, and the curve from which the cut is chosen."""
+"""Retrieval quality beside the peers, the curve from which the cut is chosen, and doubt."""
 
+import random
 from statistics import fmean
 
 import matplotlib.pyplot as plt
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
-from langchain_toolsearch.index.relevance import strong
+from langchain_toolsearch.index.relevance import relevant, strong
 from langchain_toolsearch.index.tool_index import core_of
 
 from . import peers
 from .common import Remembered, scores, searcher, table
 
 CUTS = [0, 0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.8, 0.9]
+FOUR_SETS = ("bfcl", "livemcp", "metatool", "seal")
+# Catalogs for one field, which have no tool for most requests of another set.
+NARROW = ("azure", "github", "tmdb")
+SMALL_SIZES, SMALL_REQUESTS = (5, 30), 300
 
 
 def compare(title, sets, contenders, beside=()):
@@ -19,10 +24,10 @@ def compare(title, sets, contenders, beside=()):
     for name, build in contenders.items():
         by_set = [scores(each.cases, build(each.tools)) for each in sets]
         mean = tuple(map(fmean, zip(*by_set, strict=True)))
-        rows.append(
-            [name, *(scores(each.cases, build(each.tools)) for each in beside), *by_set, mean]
-        )
-    table(title, ["hit@1 / recall@5", *(each.name for each in [*beside, *sets]), "mean"], rows)
+        others = [scores(each.cases, build(each.tools)) for each in beside]
+        rows.append([name, *by_set, mean, *others])
+    names = [*(each.name for each in sets), "mean", *(each.name for each in beside)]
+    table(title, ["hit@1 / recall@5", *names], rows)
     return rows
 
 
@@ -40,7 +45,7 @@ def cut_curve(sets, strategy, model):
     rule = core_of(indexes[0]).strategy
     chosen, curve = rule.cut, {}
     for rule.cut in CUTS:
-        kept = [[(strong(hits, rule), relevant) for hits, relevant in each] for each in ranked]
+        kept = [[(strong(hits, rule), want) for hits, want in each] for each in ranked]
         recall = fmean(
             fmean(len(want & {hit.tool.name for hit in hits}) / len(want) for hits, want in each)
             for each in kept
@@ -49,10 +54,48 @@ def cut_curve(sets, strategy, model):
     return chosen, curve
 
 
+def doubted(index, cases):
+    return [relevant(core_of(index), case.query, 5).doubtful for case in cases]
+
+
+def small_catalogs(data, size, foreign, model):
+    """Draw catalogs of this size, and search each for requests that it serves and for others."""
+    dice, own, other = random.Random(0), [], []
+    wanted = sorted({case.relevant[0] for case in data.cases})
+    while len(own) < SMALL_REQUESTS:
+        names = dice.sample(wanted, min(size, len(wanted)))
+        index = ToolIndex([tool for tool in data.tools if tool.name in names], embeddings=model)
+        served = [[case for case in data.cases if case.relevant[0] == name] for name in names]
+        own += doubted(index, map(dice.choice, served))
+        other += doubted(index, dice.choices(foreign.cases, k=size))
+    return 100 * fmean(own), 100 * fmean(other)
+
+
+def doubt(sets, model):
+    rows = []
+    for data in sets:
+        index = ToolIndex(data.tools, embeddings=model)
+        asked = sets if data.name in NARROW else [data]
+        shares = {each.name: 100 * fmean(doubted(index, each.cases)) for each in asked}
+        rows.append([data.name, *(shares.get(each.name, "") for each in sets)])
+    table("Doubtful", ["% doubtful; tools down, queries across", *(s.name for s in sets)], rows)
+    if foreign := next((each for each in sets if each.name in NARROW), None):
+        rows = [
+            [data.name, *(small_catalogs(data, size, foreign, model) for size in SMALL_SIZES)]
+            for data in sets
+            if data.name in FOUR_SETS
+        ]
+        columns = [f"% doubtful, own / {foreign.name}'s", *(f"{n} tools" for n in SMALL_SIZES)]
+        table("Doubtful in a small catalog", columns, rows)
+
+
 def run(sets, plot):
     model = Remembered(LocalEmbeddings())
-    beside = [each for each in sets if each.name == "azure"]
-    sets = [each for each in sets if each.name != "azure"]
+    doubt(sets, model)
+    # A folder of your own may have none of the four.
+    in_mean = {each.name for each in sets}.intersection(FOUR_SETS) or {each.name for each in sets}
+    beside = [each for each in sets if each.name not in in_mean]
+    sets = [each for each in sets if each.name in in_mean]
     rows = compare(
         "Quality",
         sets,
@@ -74,7 +117,7 @@ def run(sets, plot):
         [[name, *curve.values(), str(chosen)] for name, (chosen, curve) in curves.items()],
     )
     if plot:
-        draw(rows, curves, plot)
+        draw([(row[0], row[1 + len(sets)]) for row in rows], curves, plot)
 
 
 def draw(rows, curves, file):

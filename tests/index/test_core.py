@@ -1,6 +1,5 @@
 import asyncio
 import itertools
-import re
 import signal
 import threading
 import time
@@ -55,7 +54,9 @@ def test_a_change_on_the_event_loop_finishes_during_a_search_with_an_async_allow
     model = ScriptedModel(replies=[find("stamp", max_results=2, **arguments), "ok"])
     agent = build(model, ToolSearch(index, allow=allow))
     output = finishing(lambda: asyncio.run(agent.ainvoke({"messages": [("user", "hi")]})))
-    assert set(re.findall(r"post_\d+", output["messages"][2].text)) == {"post_1", "post_2"}
+    reply = output["messages"][2]
+    assert [hit["name"] for hit in reply.artifact["hits"]] == ["post_1", "post_2"]
+    assert "post_0" not in reply.text
 
 
 @every_strategy

@@ -90,6 +90,11 @@ def test_a_request_in_other_words_than_its_tool_is_not_doubtful(size, query):
     assert not is_doubtful(ToolIndex(everyday()[:size]), query)
 
 
+@pytest.mark.parametrize("query", ["tell me a joke", "who are you", "Bonjour !"])
+def test_chat_that_is_faintly_like_some_tool_is_doubtful(query):
+    assert is_doubtful(ToolIndex(everyday()), query)
+
+
 def test_a_tool_that_has_every_word_is_not_doubted_for_its_vector():
     manual = make("admin", "Manage the cluster. " * 30 + "Also does a zorblax rollover.")
     assert not is_doubtful(ToolIndex([manual, *everyday()]), "zorblax rollover")

@@ -34,9 +34,10 @@ class Headlines(NamedTuple):
 
         `terms` holds the query's words and their pairs.
         """
-        overlap = max(
-            _overlap(words, self.name), _overlap(terms, self.title), _overlap(terms, self.opening)
-        )
+        overlap = 0.0
+        for query, headline in (words, self.name), (terms, self.title), (terms, self.opening):
+            if headline and (shared := len(query.intersection(headline))):
+                overlap = max(overlap, shared / len(query) * shared / len(headline))
         # BM25F has counted the shared words already, so only a near match should add much.
         return overlap**3
 
@@ -57,9 +58,3 @@ def promoted(scores: NDArray[np.floating], closeness: NDArray[np.float64]) -> ND
     top = scores.max(axis=-1, keepdims=True, initial=0)
     above = top + _LEAD * (top + scores)
     return np.asarray(scores + closeness * (above - scores))
-
-
-def _overlap(query: set[str], headline: tuple[str, ...]) -> float:
-    """Return the share of the query that the headline has, times the share the other way round."""
-    shared = len(query.intersection(headline))
-    return shared and shared * shared / (len(query) * len(headline))

@@ -7,7 +7,7 @@ import numpy as np
 from ..catalog import Scope
 from ..documents import Document
 from ..vectors.embedder import Vectors
-from .fit import fit
+from .fit import allowance, fit
 from .headlines import promoted
 from .keyword import KeywordStrategy, best
 from .vector import EmbeddedQuery, VectorStrategy, _blend
@@ -19,7 +19,7 @@ RARITY_POWER = 0.5
 # The vector also prefers a short text already, so length counts for less as well.
 LENGTH_WEIGHT = 0.25
 # A match that has no word of the query's topic needs this much similarity.
-MEANING_ALONE = 0.23
+MEANING_ALONE = 0.26
 # A hint of more words is an example request. As keywords, it would take similar tools' queries.
 LONGEST_KEYWORD = 3
 
@@ -53,7 +53,7 @@ class HybridStrategy(VectorStrategy):
     ) -> bool:
         """Return True if no tool is near enough in meaning, and the best lacks some words."""
         query, (match, score), visible = request.parts[0], best, scope.visible
-        if score >= self.sure or self.keywords.covers(query, scope, match):
+        if score >= self.sure or (words := self.keywords.match(query, scope, match)).is_whole:
             return False
         documents, rows = self._score(request, [match, *self._nearest(request, scope, 1)], scope, 1)
         by_examples = max(score - float(_blend(rows).max()), 0)
@@ -61,10 +61,10 @@ class HybridStrategy(VectorStrategy):
         pair = np.array([request.vectors[0], self._held.matrix[documents[meanings.argmax()].slot]])
         to_catalog, tool_to_catalog = self._scaled(pair @ self._held.mean_of(visible), visible)
         size = len(self._held.slots) if visible is None else int(visible.sum())
-        to_tool = float(meanings.max()) + by_examples
-        if to_tool < MEANING_ALONE and self.keywords.is_off_topic(query, scope, match):
+        to_tool = float(meanings.max()) + by_examples + allowance(query)
+        if to_tool < MEANING_ALONE and not words.shares_topic:
             return True
-        return bool(fit(query, to_tool, to_catalog, tool_to_catalog, size) < self.doubt)
+        return bool(fit(to_tool, to_catalog, tool_to_catalog, size) < self.doubt)
 
     def _score(
         self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import accumulate, chain, count, islice, pairwise
 from typing import NamedTuple
 
@@ -68,6 +69,13 @@ class Keywords(NamedTuple):
     """The stems of its words."""
     terms: dict[str, float]
     """The weight of each word, and of each pair of neighbouring words."""
+
+
+class WordMatch(NamedTuple):
+    shares_topic: bool
+    """True if the tool shares more with the query than such words as `list` and `all`."""
+    is_whole: bool
+    """True if the tool has every word of the query."""
 
 
 class _NewPostings(NamedTuple):
@@ -146,17 +154,13 @@ class KeywordStrategy(Strategy):
         return list(zip(documents, totals.tolist(), strict=True))
 
     def doubts(self, query: str, scope: Scope, best: tuple[Document, float]) -> bool:
-        return super().doubts(query, scope, best) or self.is_off_topic(query, scope, best[0])
+        match = self.match(query, scope, best[0])
+        return super().doubts(query, scope, best) or not (match.shares_topic or match.is_whole)
 
-    def is_off_topic(self, query: str, scope: Scope, document: Document) -> bool:
-        """Return True if the query has a topic, and shares at most words like `list` with a tool."""
-        topic = topic_terms(self._words(query, scope))
-        return bool(topic) and not any(self._has(document, term) for term in topic)
-
-    def covers(self, query: str, scope: Scope, document: Document) -> bool:
-        """Return True if the query has a topic, and this tool has all of its words."""
-        words = self._words(query, scope)
-        return bool(topic_terms(words)) and all(self._has(document, word) for word in words)
+    def match(self, query: str, scope: Scope, document: Document) -> WordMatch:
+        """Say how far a tool's words show that it fits the query."""
+        words, has = self._words(query, scope), partial(self._has, document)
+        return WordMatch(any(map(has, topic_terms(words))), bool(words) and all(map(has, words)))
 
     def read(self, query: str, scope: Scope) -> Keywords:
         return _keywords(self._words(query, scope))
