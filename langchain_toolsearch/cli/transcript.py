@@ -41,7 +41,6 @@ def show_run(
 ) -> list[Interrupt]:
     """Run until the agent answers or pauses. Returns the interrupts that it waits on."""
     waiting: dict[str, Interrupt] = {}
-    config = merge_configs(config, {"callbacks": [_PrefetchPrinter()]})
     for mode, chunk in agent.stream(start, config, stream_mode=["values", "updates"]):
         data: Any = chunk
         if mode == "values":
@@ -53,8 +52,9 @@ def show_run(
 
 
 async def ashow_run(agent: Agent, start: Any, config: RunnableConfig) -> list[Interrupt]:
-    """Do what `show_run` does, for an agent whose tools may be async."""
+    """Do what `show_run` does, for an agent that may prefetch, and may have async tools."""
     waiting: dict[str, Interrupt] = {}
+    config = merge_configs(config, {"callbacks": [_PrefetchPrinter()]})
     async for updates in agent.astream(start, config, stream_mode="updates"):
         waiting |= _show_updates(updates)
     return list(waiting.values())

@@ -33,7 +33,9 @@ def test_the_demo_reaches_the_second_git_server_and_labels_its_stand_in():
     done = command("demo")
     assert done.returncode == 0, done.stderr
     steps = [line.split()[0] for line in done.stdout.splitlines() if line[:1].isalpha()]
-    assert steps[4:] == [
+    assert steps[3:] == [
+        "prefetch",
+        "user",
         "bound",
         "search",
         "found",

@@ -4,7 +4,6 @@ import json
 
 from langchain_toolsearch.scripted import call
 
-from ..agents import find
 from ..pages import blocks, is_for_this_sdk, last_text, run_blocks
 from ..samples import ROOT
 
@@ -19,7 +18,7 @@ MOVES = {
         {"tool_search"},
         "sunny",
     ),
-    "tool search after": ([find("weather"), WEATHER], {"search_tools"}, "sunny"),
+    "tool search after": ([WEATHER], {"search_tools", "get_weather"}, "sunny"),
     "retriever": ([call("tool_search", query="umbrella"), WEATHER], {"tool_search"}, "sunny"),
     "selector before": ([SELECTED, WEATHER, SELECTED], {"get_weather", "send_email"}, "sunny"),
     "selector after": ([WEATHER], {"search_tools", "get_weather", "send_email"}, "sunny"),
@@ -28,9 +27,9 @@ MOVES = {
         {"retrieve_tools"},
         "get_weather",
     ),
-    "bigtool after": ([find("weather"), WEATHER], {"search_tools"}, "sunny"),
+    "bigtool after": ([WEATHER], {"search_tools", "get_weather"}, "sunny"),
     "adapters before": ([TIME], {"get_current_time", "convert_time"}, "Europe/Paris"),
-    "adapters after": ([find("current time"), TIME], {"search_tools"}, '"datetime"'),
+    "adapters after": ([TIME], {"search_tools", "get_current_time", "convert_time"}, '"datetime"'),
 }
 
 

@@ -58,7 +58,7 @@ def test_an_operation_is_found_and_called_and_a_delete_waits(shop, tmp_path):
     paused = 'print(agent.get_state({"configurable": {"thread_id": "1"}}).interrupts)'
     settings = {"API_URL": url, "API_TOKEN": "made-up-token"}
     api, output = run_blocks([SETUP, OPENAPI, paused], tmp_path, replies, **settings)
-    assert api.tools[0] == ["search_tools"]
+    assert "get_order" in api.tools[0]
     assert "Rotterdam" in last_text(api.bodies[2])
     assert app.state.seen == [("GET", "/orders/7", "Bearer made-up-token")]
     assert "cancel_order" in output
@@ -95,8 +95,8 @@ def skill_tools():
 def test_a_skill_is_found_among_hundreds_and_read(skills, tmp_path):
     replies = [find("complete a form"), call("pdf-forms"), call("pdf-forms", file="notes.md"), "ok"]
     api, _ = run_blocks([SETUP, SKILLS], tmp_path, replies)
-    assert api.tools[0] == ["search_tools"]
-    assert api.tools[1][1] == "pdf-forms"
+    assert api.tools[0] == ["search_tools", "pdf-forms"]
+    assert "pdf-forms" in last_text(api.bodies[1])
     assert "The steps of pdf-forms" in last_text(api.bodies[2])
     assert last_text(api.bodies[3]) == "Flatten it last."
 
