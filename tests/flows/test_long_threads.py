@@ -147,7 +147,7 @@ def test_a_fallback_on_the_event_loop_does_not_wait_for_an_async_allow():
 @pytest.mark.parametrize("shortener", ["context editing", "window"])
 def test_after_shortening_only_loaded_tools_come_back(provider, loading, shortener, side, ran):
     other = clearing() if shortener == "context editing" else shortening(last_seven)
-    search = by_keyword(catalog(ran), max_loaded=3, loading=loading)
+    search = by_keyword(catalog(ran), max_loaded=3, loading=loading, prefetch=0)
     with Loopback(provider, []) as api:
         run = Driver("middleware", "sync", search, api.model, **{side: [other]})
         use_each(api, run, NAMES[:8])
@@ -165,11 +165,11 @@ def test_a_thread_stores_each_definition_once_and_little_else(shortener, side):
         with Loopback("openai", []) as api:
             search = by_keyword(catalog(), loading=loading)
             run = Driver("middleware", "sync", search, api.model, **{side: others[shortener]})
-            use_each(api, run, NAMES[:4] * 6)
+            use_each(api, run, NAMES[:5] * 5)
         return JsonPlusSerializer().dumps_typed(run.state["messages"])[1]
 
     dispatched = stored("dispatch")
-    assert dispatched.count(b" 0>> word") == 4
+    assert dispatched.count(b" 0>> word") == 5
     assert len(dispatched) < 1.3 * len(stored("bind"))
 
 
@@ -223,15 +223,15 @@ def test_a_message_that_later_middleware_replaces_has_the_definitions_once():
             "after": [shortening(replacing, "second")],
         }
         run = Driver("middleware", "sync", by_keyword(catalog()), api.model, **others)
-        use_each(api, run, NAMES[:3])
-    assert definitions(api.bodies[-1]) == {f"{name} 0": 1 for name in NAMES[:3]}
+        use_each(api, run, NAMES[:5])
+    assert definitions(api.bodies[-1]) == {f"{name} 0": 1 for name in NAMES[:5]}
 
 
 def test_a_cache_marker_on_the_agents_own_tool_is_no_new_definition():
     before = [AnthropicPromptCachingMiddleware(min_messages_to_cache=3)]
     with Loopback("claude 5.5", []) as api:
         options = {"before": before, "tools": [marked("list_mail")]}
-        run = Driver("middleware", "sync", by_keyword(catalog()), api.model, **options)
+        run = Driver("middleware", "sync", by_keyword(catalog(), prefetch=0), api.model, **options)
         use_each(api, run, ["list_music"])
     assert definitions(api.bodies[-1]) == {"list_mail 0": 1, "list_music 0": 1}
 
@@ -242,7 +242,9 @@ def test_a_thread_goes_on_when_the_message_that_stored_a_definition_is_deleted(r
 
     with Loopback("claude 5.5", []) as api:
         before = [shortening(from_the_second_turn)]
-        run = Driver("middleware", "sync", by_keyword(catalog(ran)), api.model, before=before)
+        run = Driver(
+            "middleware", "sync", by_keyword(catalog(ran), prefetch=0), api.model, before=before
+        )
         use_each(api, run, NAMES[:2])
         gone = [RemoveMessage(each.id) for each in run.state["messages"][:6]]
         api.script([call(NAMES[0]), "ok"])

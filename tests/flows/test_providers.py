@@ -54,8 +54,8 @@ def test_the_whole_flow(provider, kind, loading, raw):
     assert (a.calls, b.calls) == ([], [{"server": "b", "tool": "docs.search", "args": {"q": "x"}}])
     if loading == "bind":
         assert api.tools[:2] == [
-            ["search_tools"],
-            ["search_tools", "docs_search", "alt_1_docs_search"],
+            ["search_tools", "alt_1_docs_search"],
+            ["search_tools", "alt_1_docs_search", "docs_search"],
         ]
     else:
         assert all(body["tools"] == api.bodies[0]["tools"] for body in api.bodies)
