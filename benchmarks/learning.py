@@ -95,7 +95,8 @@ def partial_gain(sets, hints, model):
         data, changes = sets[name], ([], [])
         plain = searcher(ToolIndex(data.tools, embeddings=model))
         for chosen in random_halves(data):
-            some = {tool: written[tool] for tool in chosen}
+            paths = {origin(tool).path for tool in data.tools if tool.name in chosen}
+            some = {path: texts for path, texts in written.items() if path in paths}
             search = searcher(ToolIndex(data.tools, embeddings=model, hints=some))
             for case in data.cases:
                 change = np.subtract(scores([case], search), scores([case], plain))

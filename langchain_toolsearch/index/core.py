@@ -264,11 +264,14 @@ class IndexCore:
         return Ranking(hits, is_doubted)
 
     def explain(self, query: str, name: str) -> str:
-        explain: Callable[[Document], str] = partial(self.strategy.explain, query)
-        if self.vectors:
-            explain = partial(self.vectors.explain_request, self.vectors.request(query, None))
+        if vectors := self.vectors:
+            request = vectors.request(query, None)
+            with self._lock.reading():
+                document, scope = self.catalog.by_name[name], Scope(self.catalog, None, None)
+                gains = vectors.explain_gains(request, scope, document)
+                return "; ".join([vectors.explain_request(request, document), *gains])
         with self._lock.reading() if _has_state(self.strategy) else nullcontext():
-            return explain(self.catalog.by_name[name])
+            return self.strategy.explain(query, self.catalog.by_name[name])
 
     def _sources(self) -> list[UserSource]:
         return [source for each in self._user_sources if (source := each())]

@@ -202,7 +202,7 @@ def _functions(tool: BaseTool) -> tuple[object, object]:
 
 def _checked_hints(tool: BaseTool, hints: object) -> tuple[str, ...]:
     if isinstance(hints, list | tuple) and all(isinstance(hint, str) for hint in hints):
-        return tuple(hints)
+        return tuple(filter(str.strip, hints))
     raise TypeError(f"The search hints of tool {tool.name!r} must be a list of strings.")
 
 

@@ -78,7 +78,7 @@ def test_hints_a_model_and_a_stored_index(tools, tmp_path):
     done = command("eval", tools, tmp_path / "cases.csv", "--min-recall", 1, "-k", 1, *options)
     assert done.returncode == 0 and "run_sequel" in done.stderr
     report = json.loads(command("search", tools, "quuxify it", *options).stdout)
-    assert "hint or lesson" in report["hits"][0]["why"] and report["doubtful"] is False
+    assert "lessons add" in report["hits"][0]["why"] and report["doubtful"] is False
 
 
 def test_too_low_a_recall_fails_and_cases_with_no_tool_are_counted(tools, tmp_path):

@@ -42,7 +42,7 @@ class TestLearning:
         run = drive(search, replies if prefetch else [find(REQUEST), *replies])
         run.run({"messages": [("user", REQUEST)]})
         core_of(index).teacher.wait()
-        assert "hint or lesson: 1.00" in index.explain(REQUEST, index.search(REQUEST)[0])
+        assert "nearest lesson: 1.00" in index.explain(REQUEST, index.search(REQUEST)[0])
         assert index.forget() == 1
         assert run.decide("approve").results[-1].status == "success"
         assert index.forget() == 0

@@ -17,7 +17,7 @@ REQUEST = "I need a room in a hotel"
 def lessons_of(index, name):
     core_of(index).teacher.wait()
     hit = next(hit for hit in index.search(REQUEST, 30) if hit.tool.name == name)
-    return "hint or lesson: 1.00" in index.explain(REQUEST, hit), index.forget()
+    return "nearest lesson: 1.00" in index.explain(REQUEST, hit), index.forget()
 
 
 def test_a_search_and_a_successful_call_teach(drive, loading):

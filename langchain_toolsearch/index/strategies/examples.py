@@ -1,22 +1,19 @@
-"""Raising a tool's score by its examples: the hints and lessons that are near the query."""
+"""Raising a tool's score by its examples: requests near the query that it is known to serve."""
 
-from collections.abc import Mapping
+import heapq
+import math
+from collections.abc import Iterable
 from operator import itemgetter
 
 import numpy as np
 
-from ...digests import digest
-from ..catalog import CatalogChange, Scope, regroup
+from ..catalog import tie_break
 from ..documents import Document
 from ..vectors.embedder import Vectors
-from ..vectors.lessons import NEAREST, Nearest, key_of
-from ..words import without_stop_words
-
-HINT_PREFIX = "hint-"
 
 COUNTED = 3
 """How many of a tool's examples count for one query."""
-NONE = [-1.0] * COUNTED
+_NONE = [-1.0] * COUNTED
 
 # The nearest example closes the tool's gap to the best match by this much for each point of
 # nearness past a bar. The bar rises with the best match, so a confident one keeps its neighbours.
@@ -40,49 +37,30 @@ def lifted(scores: Vectors, nearness: Vectors) -> Vectors:
     return np.asarray(scores + closed * (top - scores) + past + _SAME_BONUS * is_same, np.float32)
 
 
-def hint_texts(document: Document) -> dict[str, str]:
-    """Return the texts that are embedded for a tool's hints, by record id."""
-    texts = [without_stop_words(hint) for hint in document.hints if hint.strip()]
-    return {HINT_PREFIX + digest(text, 27): text for text in texts}
+def grouped(examples: Iterable[tuple[Document, float]]) -> dict[Document, list[float]]:
+    """Return the nearness of each tool's examples that are near enough to count, nearest first."""
+    near: dict[Document, list[float]] = {}
+    for document, nearness in sorted(examples, key=itemgetter(1), reverse=True):
+        if nearness > _LEAST_TO_SUPPORT:
+            near.setdefault(document, []).append(nearness)
+    return near
 
 
-class Examples:
-    """The hints' vectors, and the tools that lessons refer to. No search runs during an update."""
+def taught(
+    scores: dict[Document, float], near: dict[Document, list[float]]
+) -> dict[Document, float]:
+    """Return the scores as these examples raise them."""
+    nearness = np.array([(near.get(each, []) + _NONE)[:COUNTED] for each in scores], np.float32)
+    raised = lifted(np.array(list(scores.values()), np.float32), nearness)
+    return dict(zip(scores, raised.tolist(), strict=True))
 
-    def __init__(self) -> None:
-        self.hint_vectors: dict[str, Vectors] = {}
-        """The vector of each hint, by record id."""
-        self._records: dict[Document, list[str]] = {}
-        self._owners: list[Document] = []
-        self._matrix: Vectors = np.zeros((0, 0), np.float32)
-        self._by_key: dict[str, list[Document]] = {}
 
-    def update(
-        self, added: list[Document], removed: list[Document], vectors: Mapping[str, Vectors]
-    ) -> None:
-        regroup(self._by_key, lambda each: [key_of(each.origin)], CatalogChange(added, removed))
-        for document in removed:
-            self._records.pop(document, None)
-        self._records |= {each: list(hint_texts(each)) for each in added if each.hints}
-        if any(document.hints for document in added + removed):
-            known = {**self.hint_vectors, **vectors}
-            rows = [(each, record) for each, own in self._records.items() for record in own]
-            self._owners = [each for each, _ in rows]
-            self._matrix = np.array([known[record] for _, record in rows], np.float32)
-            self.hint_vectors = {r: row for (_, r), row in zip(rows, self._matrix, strict=True)}
+def best_of(scores: dict[Document, float]) -> Document:
+    return min(scores, key=lambda each: (-scores[each], tie_break(each)))
 
-    def near(
-        self, query: Vectors, lessons: Nearest, scope: Scope | list[Document]
-    ) -> dict[Document, list[float]]:
-        """Return the cosines of the nearest examples, padded with -1, by tool in scope."""
-        found = [(each, cosine) for key, cosine in lessons for each in self._by_key.get(key, ())]
-        if self._owners:
-            row = np.vecdot(self._matrix, query)
-            if isinstance(scope, Scope) and scope.visible is not None:
-                row[~scope.visible[[each.slot for each in self._owners]]] = -1
-            best = np.argpartition(-row, min(NEAREST, len(row) - 1))[:NEAREST]
-            found += [(self._owners[at], float(row[at])) for at in best]
-        near: dict[Document, list[float]] = {}
-        for document, cosine in sorted(found, key=itemgetter(1), reverse=True):
-            near.setdefault(document, []).append(cosine)
-        return {each: (own + NONE)[:COUNTED] for each, own in near.items() if each in scope}
+
+def keeping(match: Document, scores: dict[Document, float], cut: float) -> dict[Document, float]:
+    """Raise this tool as far as it takes to be second at worst, and to score `cut` of the best."""
+    others = heapq.nlargest(2, (score for each, score in scores.items() if each is not match))
+    least = max([cut * top for top in others[:1]] + others[1:], default=-math.inf)
+    return scores | {match: max(scores[match], math.nextafter(least, math.inf))}

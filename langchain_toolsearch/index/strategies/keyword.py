@@ -17,6 +17,7 @@ from ..typos import corrected
 from ..words import pairs, stems, topic_terms
 from .base import Strategy
 from .headlines import Headlines, headlines_of, promoted
+from .hints import fullness, with_hints, wording
 
 Scores = NDArray[np.float64]
 _Postings = dict[str, tuple[NDArray[np.int32], NDArray[np.float32]]]
@@ -35,7 +36,13 @@ QUERY_BONUS = 1.5
 # All of a server's tools share its instructions, so their words are kept apart, under this mark.
 _OF_SERVER = " "
 INSTRUCTIONS_WEIGHT = 0.3
-_MARKS = ("", _OF_SERVER)
+# Hints are scored as a second text, under this mark, and the two scores are averaged. The mark
+# alone is a term of each tool with hints, whose weight says for how many texts the two count.
+_OF_HINTS = "+"
+# Under this mark, a whole hint is one term.
+_WHOLE_HINT = "="
+HINTS_WEIGHT = 0.85
+_MARKS = ("", _OF_SERVER, _OF_HINTS)
 # So many of the best matches have their headlines compared with the query.
 _COMPARED = 24
 # `explain` leaves out a lower closeness to a headline, which hardly changes a score.
@@ -54,7 +61,7 @@ _FIELDS = {
     "name": _Field(2.0, 3, with_pairs=True),
     "title": _Field(1.0, 3),
     "description": _Field(1.0, 14, with_pairs=True),
-    "hints": _Field(1.5, 30, with_pairs=True),
+    "hints": _Field(2.0, 30, with_pairs=True),
     "server": _Field(1.0, 2, with_pairs=True),
     "parameters": _Field(0.5, 6),
     "parameter descriptions": _Field(0.5, 30),
@@ -98,9 +105,9 @@ class KeywordStrategy(Strategy):
     may_translate = False
 
     def __init__(
-        self, rarity_power: float = 1.0, longest_hint: float = math.inf, b: float = B
+        self, rarity_power: float = 1.0, b: float = B, hints_weight: float = HINTS_WEIGHT
     ) -> None:
-        self._rarity_power, self._longest_hint, self._b = rarity_power, longest_hint, b
+        self._rarity_power, self._b, self._hints_weight = rarity_power, b, hints_weight
         self._postings: _Postings = {}
         self._prepared = _NO_TERMS
         self._headlines: dict[Document, Headlines] = {}
@@ -147,10 +154,15 @@ class KeywordStrategy(Strategy):
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
         keywords = self.read(query, scope)
-        scores = self.scores(keywords, scope)
-        documents = best(scores, scope, max(k, _COMPARED))
+        rows = self.readings(keywords, scope)
+        found = (each for row in rows for each in best(row, scope, max(k, _COMPARED)))
+        documents = list(dict.fromkeys(found))
         closeness = self.closeness(keywords, documents)
-        totals = promoted(scores[[each.slot for each in documents]], closeness)
+        scores = promoted(rows[:, [each.slot for each in documents]], closeness)
+        totals = with_hints(documents, scores)
+        if repeated := self._postings.get(_WHOLE_HINT + wording(query)):
+            has_it = np.isin([each.slot for each in documents], repeated[0])
+            totals = promoted(totals, has_it.astype(np.float64))
         return list(zip(documents, totals.tolist(), strict=True))
 
     def doubts(self, query: str, scope: Scope, best: tuple[Document, float]) -> bool:
@@ -170,12 +182,22 @@ class KeywordStrategy(Strategy):
         words, terms = query.words, set(query.terms)
         return np.array([self._headlines[each].closeness(words, terms) for each in documents], "f8")
 
-    def scores(self, query: Keywords, scope: Scope) -> Scores:
+    def readings(self, query: Keywords, scope: Scope) -> Scores:
+        """Return a row of scores without hints and, if any tool has hints, a row with them."""
+        plain = self.scores(query, scope)
+        if _OF_HINTS not in self._postings:
+            return plain[None]
+        of_hints = self._hints_weight * self.scores(query, scope, _OF_HINTS)
+        rows, (having, texts) = np.array([plain, plain + of_hints]), self._postings[_OF_HINTS]
+        rows[1, having] /= texts
+        return rows
+
+    def scores(self, query: Keywords, scope: Scope, mark: str = "") -> Scores:
         """Return each slot's BM25F score. A word that only one tool has adds at most about 1."""
         terms, slots, visible = query.terms, len(scope.by_slot), scope.visible
         shares = {word: QUERY_BONUS / len(query.words) for word in terms if word in query.words}
-        found = [term for term in terms if term in self._postings]
-        of_server = [word for word in shares if _OF_SERVER + word in self._postings]
+        found = [term for term in terms if mark + term in self._postings]
+        of_server = [word for word in shares if not mark and _OF_SERVER + word in self._postings]
         if not found and not of_server:
             return np.zeros(slots)
         # Other users' tools must not make a word common.
@@ -190,8 +212,10 @@ class KeywordStrategy(Strategy):
         scale = math.log(1 + total)
         matched, weighted = [], []
         for term in found:
-            having, weights = self._postings[term]
-            rarity = (_idf(holders(term), total) / scale) ** self._rarity_power
+            having, weights = self._postings[mark + term]
+            # A few tools' hints cannot show that a word is common, but the tools' texts do.
+            spread = max(holders(term), holders(mark + term))
+            rarity = (_idf(spread, total) / scale) ** self._rarity_power
             matched.append(having)
             weighted.append((weights + shares.get(term, 0.0)) * (terms[term] * rarity))
         for word in of_server:
@@ -235,7 +259,7 @@ class KeywordStrategy(Strategy):
     def _texts(self, document: Document) -> dict[str, str]:
         # A title is mostly the name again, which must not count twice.
         of_name = set(stems(document.origin.name)) if document.title else set()
-        parameters, longest = document.parameters, self._longest_hint
+        parameters = document.parameters
         return {
             "name": document.origin.name,
             "title": " ".join(w for w in document.title.split() if not set(stems(w)) <= of_name),
@@ -244,25 +268,33 @@ class KeywordStrategy(Strategy):
             "parameters": " ".join(each.name for each in parameters),
             "parameter descriptions": " ".join(each.description for each in parameters),
             "choices": " ".join(choice for each in parameters for choice in each.choices),
-            "hints": " ".join(hint for hint in document.hints if len(hint.split()) <= longest),
+            "hints": " ".join(document.hints),
         }
 
     def _weights(self, document: Document) -> dict[str, float]:
         """Return the BM25F weight of each of the tool's terms."""
+        texts = self._texts(document)
+        of_hints = self._saturated({"hints": texts.pop("hints")})
+        weights = self._saturated(texts) | {_OF_HINTS + t: each for t, each in of_hints.items()}
+        if document.hints:
+            weights[_OF_HINTS] = 1 + fullness(document)
+            weights |= {_WHOLE_HINT + wording(hint): 0.0 for hint in document.hints}
+        name_words = set(stems(document.origin.name))
+        for word in name_words:
+            weights[word] += NAME_BONUS / len(name_words)
+        instructions = stems(document.instructions)
+        return weights | {_OF_SERVER + word: INSTRUCTIONS_WEIGHT for word in instructions}
+
+    def _saturated(self, texts: dict[str, str]) -> dict[str, float]:
         frequencies: defaultdict[str, float] = defaultdict(float)
-        for name, text in self._texts(document).items():
+        for name, text in texts.items():
             if not text:
                 continue
             field, words = _FIELDS[name], stems(text)
             share = field.weight / min(1 + self._b * (len(words) / field.length - 1), MAX_DILUTION)
             for term in words + pairs(words) if field.with_pairs else words:
                 frequencies[term] += share
-        weights = {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
-        name_words = set(stems(document.origin.name))
-        for word in name_words:
-            weights[word] += NAME_BONUS / len(name_words)
-        instructions = stems(document.instructions)
-        return weights | {_OF_SERVER + word: INSTRUCTIONS_WEIGHT for word in instructions}
+        return {term: frequency / (K1 + frequency) for term, frequency in frequencies.items()}
 
 
 def _keywords(words: list[str]) -> Keywords:

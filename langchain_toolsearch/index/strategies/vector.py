@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from ...digests import digest
 from ...errors import IndexUnavailableError
 from ...tools.origins import Origin
-from ..catalog import Mask, Scope
+from ..catalog import CatalogChange, Mask, Scope, regroup
 from ..documents import Document
 from ..vectors import records
 from ..vectors.embedder import Embedder, Vectors
@@ -25,16 +25,22 @@ from ..vectors.matrix import HeldVectors, cosines
 from ..vectors.store import Store
 from ..words import clauses, without_stop_words
 from .base import Strategy
-from .examples import HINT_PREFIX, NONE, Examples, hint_texts, lifted
+from .examples import best_of, grouped, keeping, taught
+from .hint_vectors import HINT_PREFIX, HintVectors, Scale, hint_texts
+from .hints import with_hints
 
 logger = logging.getLogger(__name__)
 
 _CHUNK = 256
-_CANDIDATES = 32
+_CANDIDATES, _BY_HINTS = 32, 16
+# An explanation gives the scores of a search for this many tools.
+_EXPLAINED = 5
 # In a request of several parts: how much a tool's best clause counts against the whole request,
 # and how far each clause's best tool is lifted towards the best of all.
 CLAUSE_WEIGHT = 0.7
 CLAUSE_LIFT = 0.8
+
+_ByTool = dict[Document, float]
 
 
 class EmbeddedQuery(NamedTuple):
@@ -50,6 +56,14 @@ class EmbeddedQuery(NamedTuple):
     lessons: Nearest
 
 
+class _Stages(NamedTuple):
+    """The candidates' scores by their own text, then with hints, and then with lessons too."""
+
+    plain: _ByTool
+    hinted: _ByTool
+    final: _ByTool
+
+
 class _Record(NamedTuple):
     id: str
     """A digest of what is embedded, so that workers never write conflicting records."""
@@ -62,6 +76,7 @@ class VectorStrategy(Strategy):
     cut = 0.65
     floor = 0.2
     doubt = 0.28
+    hint_discount = 0.25
 
     def __init__(self, embedder: Embedder, tools: Store, lessons: Store) -> None:
         self._embedder, self._store, self._lessons = embedder, tools, Lessons(lessons)
@@ -69,7 +84,8 @@ class VectorStrategy(Strategy):
         self._prepared: dict[str, Vectors] = {}
         self._coming: dict[Document, _Record] = {}
         self._inherited: dict[str, Vectors] = {}
-        self._examples = Examples()
+        self._hints = HintVectors()
+        self._by_lesson_key: dict[str, list[Document]] = {}
         self.may_translate = not embedder.is_english
 
     def reuse(self, other: "VectorStrategy") -> None:
@@ -78,7 +94,7 @@ class VectorStrategy(Strategy):
         The two must have been made with the same options, and this one must still be empty.
         """
         self._store = other._store
-        self._inherited = other._held.all() | other._examples.hint_vectors
+        self._inherited = other._held.all() | other._hints.by_record
 
     def take(self, added: list[Document], embedded: dict[str, Vectors]) -> dict[str, str]:
         """Collect the next change's vectors. Return the texts that lack one, by record id."""
@@ -87,7 +103,7 @@ class VectorStrategy(Strategy):
         texts = dict(self._coming.values())
         texts |= {r: text for document in added for r, text in hint_texts(document).items()}
         vectors = self._held.known(texts)
-        for known in (self._examples.hint_vectors, self._inherited, embedded):
+        for known in (self._hints.by_record, self._inherited, embedded):
             vectors |= {record: known[record] for record in texts if record in known}
         self._prepared = vectors
         return {record: text for record, text in texts.items() if record not in vectors}
@@ -111,13 +127,15 @@ class VectorStrategy(Strategy):
         coming = {each.slot: (taken.get(each) or _record_of(each)).id for each in added}
         gone = {each.slot: _record_of(each).id for each in removed}
         self._held.change(gone, coming, prepared)
-        self._examples.update(added, removed, prepared)
+        change = CatalogChange(added, removed)
+        self._hints.update(change, prepared, self._held.matrix)
+        regroup(self._by_lesson_key, lambda each: [key_of(each.origin)], change)
 
     def tidy(self, no_change: AbstractContextManager[object]) -> None:
         self._store.compact(self._held, no_change)
 
     def prune(self) -> int:
-        needed = {*self._held.slots, *self._examples.hint_vectors}
+        needed = {*self._held.slots, *self._hints.by_record}
         return self._store.change(partial(records.delete_all, but=needed), deletes=True)
 
     def learn(self, served: Sequence[tuple[str, Origin]]) -> None:
@@ -162,22 +180,65 @@ class VectorStrategy(Strategy):
         return self.answer(self.request(query, None if scope.server else k), scope, k)
 
     def answer(self, request: EmbeddedQuery, scope: Scope, k: int) -> list[tuple[Document, float]]:
-        near = self._examples.near(request.vectors[0], request.lessons, scope)
-        candidates = list(dict.fromkeys([*self._nearest(request, scope, k), *near]))
-        documents, scores = self._score(request, candidates, scope, k)
-        if not documents:
-            return []
-        scores = _blend(scores)
-        if near:
-            nearness = np.array([near.get(each, NONE) for each in documents], np.float32)
-            scores = lifted(scores, self._scaled(nearness, scope.visible))
-        return list(zip(documents, scores.tolist(), strict=True))
+        return list(self._stages(request, scope, k).final.items())
 
     def explain_request(self, request: EmbeddedQuery, document: Document) -> str:
-        reason = f"meaning: {self._similarity(request.vectors, [document]).max():.2f}"
-        if near := self._examples.near(request.vectors[0], request.lessons, [document]):
-            reason += f"; hint or lesson: {self._scaled(np.array(near[document]))[0]:.2f}"
-        return reason
+        return f"meaning: {self._similarity(request.vectors, [document])[:, 0].max():.2f}"
+
+    def explain_gains(self, request: EmbeddedQuery, scope: Scope, document: Document) -> list[str]:
+        """Say what hints and lessons add to a tool's score, which depends on its rivals."""
+        plain, hinted, final = self._stages(request, scope, _EXPLAINED, document)
+        said = []
+        if gain := round(hinted[document] - plain[document], 2):
+            said.append(f"hints {'add' if gain > 0 else 'take away'} {abs(gain):.2f}")
+        if gain := round(final[document] - hinted[document], 2):
+            own = self._near_lessons(request, scope).get(document)
+            cause = f"its nearest lesson: {own[0]:.2f}" if own else "it is first without them"
+            said.append(f"lessons add {gain:.2f} ({cause})")
+        return said
+
+    def _near_lessons(self, request: EmbeddedQuery, scope: Scope) -> dict[Document, list[float]]:
+        if not request.lessons:
+            return {}
+        keys, raw = zip(*request.lessons, strict=True)
+        scaled = self._scale(scope.visible)(np.array(raw)).tolist()
+        return grouped(
+            (document, nearness)
+            for key, nearness in zip(keys, scaled, strict=True)
+            for document in self._by_lesson_key.get(key, ())
+            if document in scope
+        )
+
+    def _stages(self, request: EmbeddedQuery, scope: Scope, k: int, *also: Document) -> _Stages:
+        scale = self._scale(scope.visible)
+        found = [*self._nearest(request, scope, k), *also]
+        found += self._hints.nearest(request.vectors, scope, max(2 * k, _BY_HINTS), scale)
+        plain, hinted = self._weighed(request, found, scope, k)
+        lessons = self._near_lessons(request, scope)
+        if not lessons or not hinted:
+            return _Stages(plain, hinted, hinted)
+        match = best_of(hinted)
+        # Nothing is loaded for a match under the floor, so that one need not pass the cut.
+        cut = self.cut if hinted[match] >= self.floor else 0.0
+        if lessons.keys() - hinted.keys():
+            plain, hinted = self._weighed(request, [*found, *lessons], scope, k)
+        return _Stages(plain, hinted, keeping(match, taught(hinted, lessons), cut))
+
+    def _weighed(
+        self, request: EmbeddedQuery, found: list[Document], scope: Scope, k: int
+    ) -> tuple[_ByTool, _ByTool]:
+        """Return the candidates' scores without hints, and with them."""
+        repeated = self._hints.repeated_by(request.parts[0], scope)
+        documents, rows = self._score(request, list(dict.fromkeys(found + repeated)), scope, k)
+        if not documents:
+            return {}, {}
+        scores = _blend(rows)
+        plain = dict(zip(documents, scores[0].tolist(), strict=True))
+        if not self._hints:
+            return plain, plain
+        weighed = with_hints(documents, scores, self.hint_discount)
+        hinted = dict(zip(documents, weighed.tolist(), strict=True))
+        return plain, taught(hinted, {each: [1.0] for each in repeated}) if repeated else hinted
 
     def _ask_chroma(self, vectors: Vectors, count: int) -> list[list[str]] | None:
         if count > records.MAX_RECORDS:
@@ -189,23 +250,29 @@ class VectorStrategy(Strategy):
     def _score(
         self, request: EmbeddedQuery, documents: list[Document], scope: Scope, k: int
     ) -> tuple[list[Document], Vectors]:
-        """Return the candidates, and a row of their scores for each part of the request."""
+        """Return the candidates, and their scores in the form that `_similarity` has."""
         return documents, self._similarity(request.vectors, documents, scope.visible)
 
     def _similarity(
         self, vectors: Vectors, documents: list[Document], visible: Mask | None = None
     ) -> Vectors:
+        """Return for each query a row without hints and, if any tool has hints, a row with them."""
+        scale = self._scale(visible)
         tools = self._held.matrix[[document.slot for document in documents]]
-        return self._scaled(cosines(vectors, tools), visible)
+        rows = np.repeat(scale(cosines(vectors, tools))[:, None], 2 if self._hints else 1, axis=1)
+        if having := [at for at, document in enumerate(documents) if document.hints]:
+            owners = [documents[at] for at in having]
+            rows[:, 1, having] = self._hints.similarity(vectors, owners, rows[:, 0, having], scale)
+        return rows
 
-    def _scaled(self, nearness: Vectors, visible: Mask | None = None) -> Vectors:
-        """Put cosines on a scale where an unrelated query gets 0, whatever the model.
+    def _scale(self, visible: Mask | None) -> Scale:
+        """Return what puts cosines on a scale where an unrelated query gets 0, whatever the model.
 
         Some models put all texts between 0.7 and 1. Without this, no one weight for keyword
         scores and no one cut could serve them as well as the default model.
         """
         unrelated = min(float(self._embedder.probe @ self._held.mean_of(visible)), 0.95)
-        return np.asarray((nearness - unrelated) / (1 - unrelated), np.float32)
+        return lambda nearness: (nearness - unrelated) / (1 - unrelated)
 
     def _nearest(self, request: EmbeddedQuery, scope: Scope, k: int) -> list[Document]:
         held, count = self._held, _candidates(k)
@@ -259,12 +326,12 @@ def _record_of(document: Document) -> _Record:
 
 
 def _blend(scores: Vectors) -> Vectors:
-    """Return one score per tool, from a row for the whole request and a row for each clause."""
+    """Merge the scores for the whole request, which come first, with those for each clause."""
     whole: Vectors = scores[0]
     by_clause = scores[1:]
     if not len(by_clause):
         return whole
-    tops = by_clause.max(axis=1, keepdims=True)
-    lifted = by_clause + CLAUSE_LIFT * (tops.max() - tops)
+    tops = by_clause.max(axis=-1, keepdims=True)
+    lifted = by_clause + CLAUSE_LIFT * (tops.max(axis=0) - tops)
     blended: Vectors = (1 - CLAUSE_WEIGHT) * whole + CLAUSE_WEIGHT * lifted.max(axis=0)
     return blended

@@ -26,6 +26,7 @@ class HeldVectors:
         self.version = 0
         self._fringe_slots = np.zeros(0, np.intp)
         self._fringe = self.matrix
+        self._last_mean: tuple[object, Vectors] = None, self.mean
         self._lock = new_lock()
 
     def all(self, but: Container[str] = ()) -> dict[str, Vectors]:
@@ -38,9 +39,13 @@ class HeldVectors:
         return {r: self.matrix[self.slots[r][0]].copy() for r in records if r in self.slots}
 
     def mean_of(self, visible: Mask | None) -> Vectors:
+        """Return the mean of the visible rows. A search asks several times, so the last is kept."""
         if visible is None or not visible.any():
             return self.mean
-        return np.asarray(self.matrix[np.flatnonzero(visible)].mean(axis=0))
+        key = self.version, visible.tobytes()
+        if (last := self._last_mean)[0] != key:
+            last = self._last_mean = key, self.matrix[np.flatnonzero(visible)].mean(axis=0)
+        return last[1]
 
     def change(
         self, gone: Mapping[int, str], added: Mapping[int, str], vectors: Mapping[str, Vectors]
@@ -70,7 +75,9 @@ class HeldVectors:
         Chroma's graph has few paths to a lone tool beside thousands of look-alikes, and often
         misses it however the graph is configured.
         """
-        found: list[int] = self._fringe_slots[_top(cosines(queries, self._fringe), count)].tolist()
+        found: list[int] = self._fringe_slots[
+            top_columns(cosines(queries, self._fringe), count)
+        ].tolist()
         return found
 
     def nearest_among(self, slots: Sequence[int], queries: Vectors, count: int) -> list[int]:
@@ -80,7 +87,7 @@ class HeldVectors:
             nearness = cosines(queries, self.matrix[slots])
         else:
             nearness = cosines(queries, self.matrix)[:, slots]
-        return [slots[at] for at in _top(nearness, count)]
+        return [slots[at] for at in top_columns(nearness, count)]
 
     def _make_room(self, rows: int, width: int) -> None:
         if rows > len(self.matrix):
@@ -96,7 +103,7 @@ def cosines(queries: Vectors, tools: Vectors) -> Vectors:
     return np.asarray(np.vecdot(tools[:, None], queries).T)
 
 
-def _top(nearness: Vectors, count: int) -> list[int]:
+def top_columns(nearness: Vectors, count: int) -> list[int]:
     """Return the columns that are among the highest `count` of any row."""
     if nearness.shape[1] <= count:
         return list(range(nearness.shape[1]))
