@@ -5,8 +5,9 @@ siblings even when the query is its opening sentence. A headline's score ignores
 """
 
 import re
-import sys
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from itertools import accumulate, chain
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,36 +18,45 @@ from ..words import pairs, stems
 # A tag in brackets may come first, such as the server's name.
 _OPENING = re.compile(r"(?:\s*\[[^\]]*\] )?\W*(.*?)(?:[.?!]\s|[\n。？！]|$)")
 _LONGEST_OPENING = 300
+# The most terms that are kept of a name, a title and an opening sentence.
+_WIDTHS = (12, 16, 44)
+_STARTS = [0, *accumulate(_WIDTHS[:-1])]
+# A name's words get other checksums, so that they never match a pair of the query.
+_OF_NAME = 1
 # A tool can pass the best by this share of their two scores. Its own orders equal headlines.
 _LEAD = 0.125
 
 
-class Headlines(NamedTuple):
-    """The distinct terms of each headline. Word pairs make the order of words count."""
+def headlines_of(document: Document) -> bytes:
+    """Return the checksums of each headline's distinct terms, as a row of fixed width.
 
-    name: tuple[str, ...]
-    """This has no pairs, since a name may put its verb first or last."""
-    title: tuple[str, ...]
-    opening: tuple[str, ...]
-
-    def closeness(self, words: set[str], terms: set[str]) -> float:
-        """Return from 0 to 1 how fully a query and the nearest headline cover each other.
-
-        `terms` holds the query's words and their pairs.
-        """
-        overlap = 0.0
-        for query, headline in (words, self.name), (terms, self.title), (terms, self.opening):
-            if headline and (shared := len(query.intersection(headline))):
-                overlap = max(overlap, shared / len(query) * shared / len(headline))
-        # BM25F has counted the shared words already, so only a near match should add much.
-        return overlap**3
-
-
-def headlines_of(document: Document) -> Headlines:
+    A search compares many rows at once, several times faster than it could compare sets of words.
+    Pairs make the order of words count. A name has none, since its verb may be first or last.
+    """
     found = _OPENING.match(document.description[:_LONGEST_OPENING])
     title, opening = stems(document.title), stems(found[1] if found else "")
-    each = stems(document.origin.name), title + pairs(title), opening + pairs(opening)
-    return Headlines(*(tuple(map(sys.intern, set(terms))) for terms in each))
+    name = _checksums(stems(document.origin.name), _OF_NAME)
+    parts = name, _checksums(title + pairs(title)), _checksums(opening + pairs(opening))
+    padded = ((part + [0] * width)[:width] for part, width in zip(parts, _WIDTHS, strict=True))
+    return np.fromiter(chain(*padded), np.uint32).tobytes()
+
+
+def closeness_to(
+    headlines: Iterable[bytes], words: Collection[str], terms: Collection[str]
+) -> NDArray[np.float64]:
+    """Return from 0 to 1 how fully a query and each tool's nearest headline cover each other.
+
+    `terms` holds the query's words and their pairs.
+    """
+    rows = np.frombuffer(b"".join(headlines), np.uint32).reshape(-1, sum(_WIDTHS))
+    if not words:
+        return np.zeros(len(rows))
+    asked = np.sort(np.array(_checksums(words, _OF_NAME) + _checksums(terms), np.uint32))
+    is_shared = asked.take(asked.searchsorted(rows), mode="clip") == rows
+    shared, sizes = np.add.reduceat([is_shared, rows > 0], _STARTS, axis=2, dtype=np.int32)
+    overlap = shared * shared / (np.maximum(sizes, 1) * (len(words), len(terms), len(terms)))
+    # BM25F has counted the shared words already, so only a near match should add much.
+    return np.asarray(overlap.max(axis=1) ** 3)
 
 
 def promoted(scores: NDArray[np.floating], closeness: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -58,3 +68,7 @@ def promoted(scores: NDArray[np.floating], closeness: NDArray[np.float64]) -> ND
     top = scores.max(axis=-1, keepdims=True, initial=0)
     above = top + _LEAD * (top + scores)
     return np.asarray(scores + closeness * (above - scores))
+
+
+def _checksums(terms: Iterable[str], seed: int = 0) -> list[int]:
+    return [crc32(term.encode(), seed) for term in dict.fromkeys(terms)]

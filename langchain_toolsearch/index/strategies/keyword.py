@@ -16,7 +16,7 @@ from ..documents import Document
 from ..typos import corrected
 from ..words import pairs, stems, topic_terms
 from .base import Strategy
-from .headlines import Headlines, headlines_of, promoted
+from .headlines import closeness_to, headlines_of, promoted
 from .hints import fullness, with_hints, wording
 
 Scores = NDArray[np.float64]
@@ -110,8 +110,8 @@ class KeywordStrategy(Strategy):
         self._rarity_power, self._b, self._hints_weight = rarity_power, b, hints_weight
         self._postings: _Postings = {}
         self._prepared = _NO_TERMS
-        self._headlines: dict[Document, Headlines] = {}
-        self._new_headlines: dict[Document, Headlines] = {}
+        self._headlines: dict[Document, bytes] = {}
+        self._new_headlines: dict[Document, bytes] = {}
 
     def prepare(self, added: list[Document]) -> None:
         numbers: defaultdict[str, int] = defaultdict(count().__next__)
@@ -179,8 +179,7 @@ class KeywordStrategy(Strategy):
 
     def closeness(self, query: Keywords, documents: list[Document]) -> Scores:
         """Return from 0 to 1 how nearly the query restates a headline of each tool."""
-        words, terms = query.words, set(query.terms)
-        return np.array([self._headlines[each].closeness(words, terms) for each in documents], "f8")
+        return closeness_to(map(self._headlines.__getitem__, documents), query.words, query.terms)
 
     def readings(self, query: Keywords, scope: Scope) -> Scores:
         """Return a row of scores without hints and, if any tool has hints, a row with them."""
@@ -239,7 +238,7 @@ class KeywordStrategy(Strategy):
             own = stems(text)
             if matches := [t for t in terms if t in own] or [w for w in words if w in pairs(own)]:
                 shared.append(f"{field}: {', '.join(matches)}")
-        closeness = headlines_of(document).closeness(keywords.words, set(terms))
+        [closeness] = closeness_to([headlines_of(document)], keywords.words, terms)
         if closeness >= _NOTABLE:
             shared.append(f"restates its name, title or first sentence: {closeness:.2f}")
         return "; ".join(shared)
