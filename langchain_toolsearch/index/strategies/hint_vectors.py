@@ -1,10 +1,10 @@
 """The vectors of tools' hints, and how near a query is to a tool together with its hints."""
 
-import heapq
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...digests import digest
 from ..catalog import CatalogChange, Scope, regroup
@@ -16,7 +16,7 @@ from .hints import wording
 
 HINT_PREFIX = "hint-"
 
-MAX_SCANNED = 512
+MAX_SCANNED = 256
 """How many tools a search scans for their hints, since Chroma finds a tool by its own text."""
 _LEAST_SQUARE = 0.1
 
@@ -25,29 +25,20 @@ Scale = Callable[[Vectors], Vectors]
 a model whose cosines all lie near 1, a mean would be nearer to every query than a text is."""
 
 
-class _Hinted(NamedTuple):
-    hints: dict[str, Vectors]
-    mean: Vectors
-    square: float
-    """The dot product of the hints' mean with itself."""
-    to_text: float
-    """The dot product of that mean with the tool's own vector."""
+class _Means(NamedTuple):
+    """The mean of each tool's hints."""
 
+    vectors: Vectors
+    squares: Vectors
+    """The dot product of each mean with itself."""
+    to_text: Vectors
+    """The dot product of each mean with its tool's own vector."""
 
-class _Means:
-    """The means of some tools' hints, as a matrix."""
+    def at(self, rows: NDArray[np.intp]) -> "_Means":
+        return _Means(self.vectors[rows], self.squares[rows], self.to_text[rows])
 
-    def __init__(self, tools: list[_Hinted]) -> None:
-        self._vectors = np.array([each.mean for each in tools], np.float32)
-        self._squares = np.array([each.square for each in tools], np.float32)
-        self._to_text = np.array([each.to_text for each in tools], np.float32)
-
-    def nearness(self, queries: Vectors, scale: Scale) -> Vectors:
-        return scale(cosines(queries, self._vectors)) / _length(scale(self._squares))
-
-    def likeness(self, scale: Scale) -> Vectors:
-        """Return how near each mean is to its tool's own text."""
-        return scale(self._to_text) / _length(scale(self._squares))
+    def lengths(self, scale: Scale) -> Vectors:
+        return _length(scale(self.squares))
 
 
 class HintVectors:
@@ -56,9 +47,10 @@ class HintVectors:
     def __init__(self) -> None:
         self.by_record: dict[str, Vectors] = {}
         """The vector of each hint. An update replaces this, so a reader may keep the old one."""
-        self._tools: dict[Document, _Hinted] = {}
+        self._tools: dict[Document, dict[str, Vectors]] = {}
         self._by_wording: dict[str, list[Document]] = {}
-        self._scanned, self._scanned_slots = _Means([]), np.zeros(0, np.intp)
+        self._by_slot = self._scanned = _Means(*np.zeros((3, 0, 0), np.float32))
+        self._scanned_slots = np.zeros(0, np.intp)
 
     def __bool__(self) -> bool:
         return bool(self._tools)
@@ -70,18 +62,22 @@ class HintVectors:
         if not any(document.hints for document in change.added + change.removed):
             return
         regroup(self._by_wording, lambda each: set(map(wording, each.hints)), change)
-        tools = self._tools
+        tools, means = self._tools, self._by_slot.vectors
+        if len(means) < len(by_slot):
+            means, old = np.zeros_like(by_slot), means
+            means[: len(old), : old.shape[1]] = old
         for document in change.removed:
             tools.pop(document, None)
         for document in change.added:
             if hints := {record: vectors[record] for record in hint_texts(document)}:
-                mean = np.mean(list(hints.values()), axis=0)
-                tools[document] = _Hinted(hints, mean, mean @ mean, mean @ by_slot[document.slot])
-        self.by_record = {r: vector for own in tools.values() for r, vector in own.hints.items()}
+                tools[document] = hints
+                means[document.slot] = np.mean(list(hints.values()), axis=0)
+        self.by_record = {record: v for hints in tools.values() for record, v in hints.items()}
+        self._by_slot = _Means(means, np.vecdot(means, means), np.vecdot(means, by_slot))
         # Where hints say much the same as the tool's text, Chroma finds the tool by that text.
-        scanned = heapq.nsmallest(MAX_SCANNED, tools, key=lambda each: tools[each].to_text)
-        self._scanned = _Means([tools[each] for each in scanned])
-        self._scanned_slots = np.array([each.slot for each in scanned], np.intp)
+        slots = np.array([document.slot for document in tools], np.intp)
+        self._scanned_slots = slots[np.argsort(self._by_slot.to_text[slots])[:MAX_SCANNED]]
+        self._scanned = self._by_slot.at(self._scanned_slots)
 
     def repeated_by(self, query: str, scope: Scope) -> list[Document]:
         """Return the tools in scope that have this very query as a hint."""
@@ -92,7 +88,7 @@ class HintVectors:
         """Return those of the scanned tools nearest to each query that are in scope."""
         if not self:
             return []
-        nearness = self._scanned.nearness(queries, scale)
+        nearness = scale(cosines(queries, self._scanned.vectors)) / self._scanned.lengths(scale)
         if scope.visible is not None:
             nearness[:, ~scope.visible[self._scanned_slots]] = -np.inf
         return list(scope.at(self._scanned_slots[top_columns(nearness, count)].tolist()))
@@ -105,9 +101,10 @@ class HintVectors:
         That is half the cosine to the nearer of text and hints, since either may hold what the
         query asks for, and half the cosine to their sum, which rewards a tool where both agree.
         """
-        means = _Means([self._tools[document] for document in documents])
-        to_hints = means.nearness(queries, scale)
-        to_both = (to_text + to_hints) / _length(2 + 2 * means.likeness(scale))
+        means = self._by_slot.at(np.array([document.slot for document in documents]))
+        lengths = means.lengths(scale)
+        to_hints = scale(cosines(queries, means.vectors)) / lengths
+        to_both = (to_text + to_hints) / _length(2 + 2 * scale(means.to_text) / lengths)
         return np.asarray((np.maximum(to_text, to_hints) + to_both) / 2)
 
 

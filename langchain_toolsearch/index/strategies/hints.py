@@ -14,7 +14,7 @@ _MANY = 4
 
 def fullness(document: Document) -> float:
     """Return from 0 to 1 how far a tool's hints describe it. One keyword covers just one use."""
-    return min(len(document.hints) / _MANY, 1.0)
+    return len(document.hints[:_MANY]) / _MANY
 
 
 def wording(text: str) -> str:

@@ -32,7 +32,7 @@ from .hints import with_hints
 logger = logging.getLogger(__name__)
 
 _CHUNK = 256
-_CANDIDATES, _BY_HINTS = 32, 16
+_CANDIDATES, _BY_HINTS = 32, 10
 # An explanation gives the scores of a search for this many tools.
 _EXPLAINED = 5
 # In a request of several parts: how much a tool's best clause counts against the whole request,
@@ -277,13 +277,16 @@ class VectorStrategy(Strategy):
     def _nearest(self, request: EmbeddedQuery, scope: Scope, k: int) -> list[Document]:
         held, count = self._held, _candidates(k)
         if request.nearest is not None and request.version == held.version:
-            fringe = held.nearest_on_fringe(request.vectors, count)
-            answers = [(list(scope.at(fringe)), len(fringe))]
-            for ids in request.nearest:
-                slots = (slot for record in ids for slot in held.slots.get(record, ()))
-                answers.append((list(scope.at(slots)), len(ids)))
-            if all(len(usable) * 2 >= given for usable, given in answers):
-                return list(dict.fromkeys(chain(*(usable for usable, _ in answers))))
+            found = [
+                [slot for record in ids for slot in held.slots.get(record, ())]
+                for ids in request.nearest
+            ]
+            fringe = held.nearest_on_fringe(request.vectors, found, count)
+            *usable, on_fringe = (list(scope.at(slots)) for slots in [*found, fringe])
+            pairs = zip(usable, request.nearest, strict=True)
+            is_fringe_usable = len(fringe) < count or len(on_fringe) * 2 >= len(fringe)
+            if is_fringe_usable and all(len(own) * 2 >= len(ids) for own, ids in pairs):
+                return list(dict.fromkeys(chain(on_fringe, *usable)))
         # Scan exactly: Chroma was not asked, its answer is stale, or most of it is out of scope.
         slots_in_scope = [document.slot for document in scope]
         return list(scope.at(held.nearest_among(slots_in_scope, request.vectors, count)))

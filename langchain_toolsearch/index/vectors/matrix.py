@@ -12,7 +12,7 @@ from .embedder import Vectors
 # Past this many tools, the least typical are also scanned: a share of them, up to a limit.
 LARGE = 500
 _FRINGE_SHARE = 4
-_MAX_FRINGE = 2_048
+_MAX_FRINGE = 1_024
 
 
 class HeldVectors:
@@ -69,16 +69,22 @@ class HeldVectors:
             slots = slots[np.argpartition(np.vecdot(self.matrix, self.mean)[slots], size)]
         self._fringe_slots, self._fringe = slots[:size], self.matrix[slots[:size]]
 
-    def nearest_on_fringe(self, queries: Vectors, count: int) -> list[int]:
+    def nearest_on_fringe(self, queries: Vectors, found: list[list[int]], count: int) -> list[int]:
         """Return the nearest slots in the fringe, which is the tools least like the rest.
 
         Chroma's graph has few paths to a lone tool beside thousands of look-alikes, and often
-        misses it however the graph is configured.
+        misses it however the graph is configured. `found` has Chroma's slots for each query, the
+        nearest first. A tool that is farther than the last of them was not missed.
         """
-        found: list[int] = self._fringe_slots[
-            top_columns(cosines(queries, self._fringe), count)
-        ].tolist()
-        return found
+        nearness = cosines(queries, self._fringe)
+        bars = [
+            query @ self.matrix[slots[-1]] if slots else -1
+            for query, slots in zip(queries, found, strict=True)
+        ]
+        missed = np.flatnonzero((bars <= nearness.T).any(axis=1))
+        best = missed[top_columns(nearness[:, missed], count)]
+        slots: list[int] = self._fringe_slots[best].tolist()
+        return slots
 
     def nearest_among(self, slots: Sequence[int], queries: Vectors, count: int) -> list[int]:
         """Return the nearest of these slots, by an exact scan."""
