@@ -1,4 +1,4 @@
-"""What lessons and hints gain, what they cost other tools, and when a search is doubtful.
+"""What lessons and hints gain, and what they cost other tools.
 
 `python -m benchmarks.learning DATA` prints what the sets' own hints gain.
 """
@@ -10,7 +10,6 @@ from statistics import fmean, median
 import numpy as np
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex
-from langchain_toolsearch.index.relevance import find
 from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.index.vectors.lessons import Lesson, key_of
 from langchain_toolsearch.tools.origins import origin
@@ -133,18 +132,6 @@ def harm(sets, model):
     table("The other half of the tools", ["set", "before", "half taught", "half hinted"], rows)
 
 
-def doubt(sets, model):
-    def share(catalog, queries):
-        index = ToolIndex(sets[catalog].tools, embeddings=model)
-        return 100 * fmean(
-            find(core_of(index), case.query, 5).doubtful for case in sets[queries].cases
-        )
-
-    pairs = [("azure", "livemcp"), ("azure", "metatool"), ("livemcp", "azure")]
-    pairs += [(name, name) for name in ("livemcp", "azure", "bfcl", "metatool")]
-    table("Doubtful", ["tools", "queries", "%"], [[*pair, share(*pair)] for pair in pairs])
-
-
 def speed(sets, model):
     """The lessons are real requests' vectors, blurred so that no two are the same."""
     tools, queries = large_catalog(sets, TOOLS), mixed_queries(sets, 60)
@@ -169,7 +156,7 @@ def speed(sets, model):
 
 def run(sets, plot):
     model = Remembered(LocalEmbeddings())
-    for part in (harm, doubt, curve):
+    for part in (harm, curve):
         part({each.name: each for each in sets}, model)
     speed([each for each in sets if each.name != "azure"], model)
 
