@@ -98,7 +98,9 @@ def test_a_cached_call_under_any_name_does_not_get_past_a_reviewer(agent, index,
 @pytest.mark.parametrize("thread", ["1", "2"], ids=["an earlier turn", "another thread"])
 def test_a_cached_reply_does_not_reuse_its_approval(cached, loading, index, ran, thread):
     cache = ReplyCache()
-    search = ToolSearch(index, always=["prod/wipe"], needs_approval=is_wipe, loading=loading)
+    search = ToolSearch(
+        index, always=["prod/wipe"], needs_approval=is_wipe, loading=loading, prefetch=0
+    )
     run = cached(cache, search, [call("alt_1_wipe"), "ok", "ok"])
     run.run(WIPE_IT).decide("approve").run(WIPE_IT, thread=thread)
     assert cache.hits == 1
@@ -123,7 +125,9 @@ def test_a_cached_reply_does_not_reuse_a_reviewers_earlier_decision(
 @pytest.mark.parametrize("thread", ["1", "2"], ids=["an earlier turn", "another thread"])
 def test_an_admins_cached_reply_runs_nothing_for_a_guest(cached, loading, index, ran, thread):
     cache = ReplyCache()
-    search = ToolSearch(index, always=["prod/wipe"], allow=only_admins_wipe, loading=loading)
+    search = ToolSearch(
+        index, always=["prod/wipe"], allow=only_admins_wipe, loading=loading, prefetch=0
+    )
     run = cached(cache, search, [call("alt_1_wipe"), "ok", "ok"])
     run.run(WIPE_IT, context=ADMIN).run(WIPE_IT, thread=thread, context=GUEST)
     assert cache.hits == 1
@@ -148,12 +152,20 @@ def test_a_cached_call_of_a_tool_that_the_thread_never_loaded_is_refused(
     cached, loading, index, ran, has_history
 ):
     cache = ReplyCache({"Wipe it.": written(use(loading, "alt_1_wipe"))})
-    run = cached(cache, ToolSearch(index, loading=loading), ["ok", "ok"])
+    run = cached(cache, ToolSearch(index, loading=loading, prefetch=0), ["ok", "ok"])
     if has_history:
         run.run()
     run.run(WIPE_IT)
     assert ran == []
     assert run.results[-1].status == "error"
+
+
+def test_a_cached_call_of_a_prefetched_tool_passes_the_guards(cached, index, ran):
+    cache = ReplyCache({"Wipe it.": written(call("alt_1_wipe"))})
+    run = cached(cache, ToolSearch(index, needs_approval=is_wipe), ["ok"]).run(WIPE_IT)
+    assert cache.hits == 1
+    assert ran == []
+    assert_asked_or_refused(run)
 
 
 def test_the_model_can_repeat_a_cached_call_and_is_then_asked_about(cached, index, ran):
