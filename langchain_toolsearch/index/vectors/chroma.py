@@ -18,7 +18,7 @@ FORMAT = 1
 # The metadata key that holds the format also says what a collection is for.
 TOOLS, LESSONS = "toolsearch_format", "toolsearch_lessons_format"
 
-GRAPH: Any = {"hnsw": {"space": "cosine", "max_neighbors": 24, "ef_search": 128}}
+GRAPH: Any = {"hnsw": {"space": "cosine", "max_neighbors": 24, "ef_search": 64}}
 # Chroma Cloud's quota for the bytes in a metadata value.
 _MAX_VALUE = 256
 _SAME_MODEL = 0.98

@@ -10,7 +10,7 @@ from ..catalog import Mask
 from .embedder import Vectors
 
 # Past this many tools, the least typical are also scanned: a share of them, up to a limit.
-LARGE = 500
+LARGE = 128
 _FRINGE_SHARE = 4
 _MAX_FRINGE = 1_024
 
