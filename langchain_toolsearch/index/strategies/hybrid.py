@@ -33,7 +33,6 @@ class HybridStrategy(VectorStrategy):
     doubt = 0.15
     """This applies to `fit`, and not to the score."""
     sure = 0.7
-    hint_discount = 0.15
 
     @cached_property
     def keywords(self) -> KeywordStrategy:

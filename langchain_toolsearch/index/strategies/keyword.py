@@ -42,6 +42,7 @@ _OF_HINTS = "+"
 # Under this mark, a whole hint is one term.
 _WHOLE_HINT = "="
 HINTS_WEIGHT = 0.85
+HINTS_MARGIN = 0.2
 _MARKS = ("", _OF_SERVER, _OF_HINTS)
 # So many of the best matches have their headlines compared with the query.
 _COMPARED = 24
@@ -159,7 +160,7 @@ class KeywordStrategy(Strategy):
         documents = list(dict.fromkeys(found))
         closeness = self.closeness(keywords, documents)
         scores = promoted(rows[:, [each.slot for each in documents]], closeness)
-        totals = with_hints(documents, scores)
+        totals = with_hints(documents, scores, HINTS_MARGIN)
         if repeated := self._postings.get(_WHOLE_HINT + wording(query)):
             has_it = np.isin([each.slot for each in documents], repeated[0])
             totals = promoted(totals, has_it.astype(np.float64))

@@ -39,6 +39,7 @@ _EXPLAINED = 5
 # and how far each clause's best tool is lifted towards the best of all.
 CLAUSE_WEIGHT = 0.7
 CLAUSE_LIFT = 0.8
+HINTS_MARGIN = 0.45
 
 _ByTool = dict[Document, float]
 
@@ -76,7 +77,6 @@ class VectorStrategy(Strategy):
     cut = 0.65
     floor = 0.2
     doubt = 0.28
-    hint_discount = 0.25
 
     def __init__(self, embedder: Embedder, tools: Store, lessons: Store) -> None:
         self._embedder, self._store, self._lessons = embedder, tools, Lessons(lessons)
@@ -236,7 +236,7 @@ class VectorStrategy(Strategy):
         plain = dict(zip(documents, scores[0].tolist(), strict=True))
         if not self._hints:
             return plain, plain
-        weighed = with_hints(documents, scores, self.hint_discount)
+        weighed = with_hints(documents, scores, HINTS_MARGIN)
         hinted = dict(zip(documents, weighed.tolist(), strict=True))
         return plain, taught(hinted, {each: [1.0] for each in repeated}) if repeated else hinted
 

@@ -45,6 +45,12 @@ def test_tools_without_hints_keep_their_requests(strategy):
     assert {query: found(index, query)[0] for query in wanted} == wanted
 
 
+def test_a_siblings_example_requests_do_not_pass_a_confident_match():
+    hints = ["turn the lights off in the hall", "turn the lights off in the kitchen"] * 2
+    index = ToolIndex(everyday(), hints={"lights_off": hints})
+    assert found(index, "turn the lights on in the hall")[0] == "lights_on"
+
+
 def test_hints_about_something_else_cost_a_tool_nothing(strategy):
     plain = ToolIndex(everyday(), strategy=strategy)
     hinted = ToolIndex(everyday(), strategy=strategy, hints={"book_hotel": HINTS["open_ticket"]})
