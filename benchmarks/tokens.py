@@ -63,14 +63,13 @@ def arguments_for(tool):
 def runnable(tools, result):
     """Return tools that give this result, and require only the arguments that we can make up."""
 
-    def schema_of(tool):
-        required = tool.args_schema.get("required")
-        return tool.args_schema | ({"required": list(arguments_for(tool))} if required else {})
+    def copy_of(tool):
+        schema = tool.args_schema
+        schema = schema | ({"required": list(arguments_for(tool))} if "required" in schema else {})
+        changes = {"func": lambda **_: result, "args_schema": schema, "server_schema": schema}
+        return tool.model_copy(update=changes)
 
-    return [
-        tool.model_copy(update={"func": lambda **_: result, "args_schema": schema_of(tool)})
-        for tool in tools
-    ]
+    return list(map(copy_of, tools))
 
 
 class Job(NamedTuple):
