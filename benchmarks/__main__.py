@@ -9,6 +9,8 @@ from pathlib import Path
 
 PARTS = [
     "quality",
+    "tasks",
+    "hints",
     "learning",
     "languages",
     "models",
@@ -37,7 +39,7 @@ if options.only:
     logging.getLogger("langchain_toolsearch.tools.resolver").setLevel(logging.ERROR)
     sets = read_sets(options.data)
     # `azure` stands beside the four sets, and in no mean or mixture.
-    if options.only not in ("quality", "learning", "languages", "cost"):
+    if options.only not in ("quality", "tasks", "hints", "learning", "languages", "cost"):
         sets = [each for each in sets if each.name != "azure"]
     import_module(f"benchmarks.{options.only}").run(sets, options.plot)
 else:

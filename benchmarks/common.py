@@ -13,6 +13,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_toolsearch import Case, origin
 from langchain_toolsearch.files.cases import read_cases
 from langchain_toolsearch.files.definitions import read_definitions
+from langchain_toolsearch.files.hints import read_hints
 from langchain_toolsearch.tools.origins import origin_metadata
 
 
@@ -21,6 +22,7 @@ class DataSet:
     name: str
     tools: list
     cases: list[Case]
+    hints: dict[str, list[str]]
 
 
 def read_sets(folder: Path) -> list[DataSet]:
@@ -32,7 +34,10 @@ def read_sets(folder: Path) -> list[DataSet]:
             Case(case.query, [names[label] for label in case.relevant])
             for case in read_cases(file.with_name("queries.jsonl"))
         ]
-        sets.append(DataSet(file.parent.name, tools, cases))
+        hints = file.with_name("hints.json")
+        sets.append(
+            DataSet(file.parent.name, tools, cases, read_hints(hints) if hints.exists() else {})
+        )
     if not sets:
         raise SystemExit(f"{folder} has no folder with a tools.jsonl and a queries.jsonl.")
     return sets

@@ -1,7 +1,4 @@
-"""What lessons and hints gain, and what they cost other tools.
-
-`python -m benchmarks.learning DATA` prints what the sets' own hints gain.
-"""
+"""What lessons gain, and what they cost other tools."""
 
 import random
 from collections import Counter
@@ -14,8 +11,8 @@ from langchain_toolsearch.index.tool_index import core_of
 from langchain_toolsearch.index.vectors.lessons import Lesson, key_of
 from langchain_toolsearch.tools.origins import origin
 
+from . import peers
 from .common import Remembered, large_catalog, mixed_queries, scores, searcher, seconds, table
-from .hint_sets import sets_and_hints
 
 FOLDS, HALVINGS = 10, 2
 TOOLS, LESSONS = 10_000, 50_000
@@ -71,46 +68,7 @@ def hinted(tools, model):
     return build
 
 
-def gain(sets, hints, model):
-    rows = []
-    for strategy in ("hybrid", "vector", "keyword"):
-        gains = []
-        for name, written in hints.items():
-            data, options = sets[name], {"strategy": strategy, "embeddings": model}
-            before, after = (
-                scores(data.cases, searcher(ToolIndex(data.tools, hints=given, **options)))
-                for given in ({}, written)
-            )
-            gains.append(np.subtract(after, before))
-            rows.append([strategy, name, before, after, signed(gains[-1])])
-        rows.append([strategy, "mean", "", "", signed(np.mean(gains, axis=0))])
-    table("Hints on every tool", ["strategy", "set", "no hints", "hints", "gain"], rows)
-
-
-def partial_gain(sets, hints, model):
-    """Each half of the tools has hints in turn, so every query counts on both sides."""
-    rows = []
-    for name, written in hints.items():
-        data, changes = sets[name], ([], [])
-        plain = searcher(ToolIndex(data.tools, embeddings=model))
-        for chosen in random_halves(data):
-            paths = {origin(tool).path for tool in data.tools if tool.name in chosen}
-            some = {path: texts for path, texts in written.items() if path in paths}
-            search = searcher(ToolIndex(data.tools, embeddings=model, hints=some))
-            for case in data.cases:
-                change = np.subtract(scores([case], search), scores([case], plain))
-                changes[chosen.isdisjoint(case.relevant)].append(change)
-        rows.append([name, *(signed(np.mean(each, axis=0)) for each in changes)])
-    table("Hints on half of the tools", ["set", "tools with hints", "the others"], rows)
-
-
-def signed(gains):
-    return tuple(f"{each:+.1f}" for each in gains)
-
-
 def curve(sets, model):
-    from . import peers  # Only this table needs the `bench` group.
-
     rows, sizes = [], (0, 1, 5, 20)
     for name in ("metatool", "bfcl", "azure"):
         data = sets[name]
@@ -159,10 +117,3 @@ def run(sets, plot):
     for part in (harm, curve):
         part({each.name: each for each in sets}, model)
     speed([each for each in sets if each.name != "azure"], model)
-
-
-if __name__ == "__main__":
-    every_set, by_set = sets_and_hints("benchmarks.learning")
-    remembered = Remembered(LocalEmbeddings())
-    for part in (gain, partial_gain):
-        part({each.name: each for each in every_set}, by_set, remembered)

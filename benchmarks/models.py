@@ -9,7 +9,7 @@ from langchain_toolsearch.index.tool_index import core_of
 
 from . import peers
 from .common import Remembered
-from .quality import compare, ours
+from .quality import FOUR_SETS, compare, ours
 
 RERANKED = 10
 
@@ -60,4 +60,4 @@ def run(sets, plot):
         "e5-small-v2: ours, hybrid, after the cut": after_the_cut(e5),
         f"default, top {RERANKED} reordered by a cross-encoder": reranked,
     }
-    compare("Other models", sets, contenders)
+    compare("Other models", [each for each in sets if each.name in FOUR_SETS], contenders)

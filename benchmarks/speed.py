@@ -1,16 +1,10 @@
-"""Speed at 10,000 tools, as ratios within one run, and what approximate search costs.
-
-`python -m benchmarks.speed DATA` prints only the median search against the floor, with and
-without hints.
-"""
+"""Speed at 10,000 tools, as ratios within one run, and what approximate search costs."""
 
 import tempfile
-from itertools import cycle
 from statistics import fmean, median
 from unittest.mock import patch
 
 import chromadb
-from langchain_core.utils import batch_iterate
 
 from langchain_toolsearch import LocalEmbeddings, ToolIndex, create_search_agent, origin
 from langchain_toolsearch.index.tool_index import core_of
@@ -18,6 +12,7 @@ from langchain_toolsearch.index.vectors import records
 from langchain_toolsearch.index.words import clauses
 from langchain_toolsearch.scripted import ScriptedModel, call
 
+from . import peers
 from .common import (
     Remembered,
     large_catalog,
@@ -28,10 +23,8 @@ from .common import (
     seconds,
     table,
 )
-from .hint_sets import sets_and_hints
 
 SIZE = 10_000
-ROUNDS, BATCH = 3, 20
 
 
 class Counted(LocalEmbeddings):
@@ -56,29 +49,7 @@ def floor(index):
     )
 
 
-def against_floor(sets, written):
-    """The searches take turns, a few queries each, so that a busy machine slows them alike.
-
-    Each tool gets the hints that were written for some tool of the sets, so the work is real.
-    """
-    tools, queries = large_catalog(sets, SIZE), mixed_queries(sets, 60)
-    model = Remembered(LocalEmbeddings())
-    model.embed_query = LocalEmbeddings().embed_query
-    plain = ToolIndex(tools, embeddings=model)
-    hints = dict(zip((tool.name for tool in tools), cycle(written)))
-    hinted = ToolIndex(tools, embeddings=model, hints=hints)
-    ways = {"floor": floor(plain), "no hints": plain.search, "hints on every tool": hinted.search}
-    times = {name: [] for name in ways}
-    for batch in batch_iterate(BATCH, queries * ROUNDS):
-        for name, search in ways.items():
-            times[name] += milliseconds(search, batch)
-    rows = [[name, median(t), median(t) / median(times["floor"])] for name, t in times.items()]
-    table(f"A hybrid search of {SIZE:,} tools", ["", "median ms", "against the floor"], rows)
-
-
 def searches(hybrid, tools, queries):
-    from . import peers  # Only this table needs the `bench` group.
-
     keyword = ToolIndex(tools, strategy="keyword")
     times = {
         "ours, hybrid": milliseconds(hybrid.search, queries),
@@ -212,11 +183,3 @@ def run(sets, plot):
     searches(index, tools, mixed_queries(sets, 60))
     graph_steps(index, tools)
     approximation(sets)
-
-
-if __name__ == "__main__":
-    every_set, by_set = sets_and_hints("benchmarks.speed")
-    against_floor(
-        [each for each in every_set if each.name != "azure"],
-        [texts for hints in by_set.values() for texts in hints.values()],
-    )

@@ -126,7 +126,7 @@ def _prefetch(search: ShownSearch, document: Document, source: Source, k: int) -
     if not k:
         return False, "Prefetch is off for this index."
     if not (query := query_in([HumanMessage(search.query)])):
-        return False, "The message is only small talk."
+        return False, "The message is only small talk, or asks which tools there are."
     ahead = searched(search.index, source, query, k, None, all_named=False)
     if ahead.found.doubtful:
         return False, "The result is doubtful, so nothing is prefetched."

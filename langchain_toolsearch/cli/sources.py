@@ -92,7 +92,7 @@ def index_for(source: Source, options: dict[str, Any]) -> ToolIndex | dict[str, 
             "your code, or add --strategy."
         )
     if core.vectors and strategy in ("hybrid", "vector"):
-        given.setdefault("embeddings", core.vectors._embedder._embeddings)
+        given.setdefault("embeddings", core.vectors.embeddings)
         if "path" not in given and own.lessons():
             note(f"warning: these options need a new {strategy} index, without your lessons.")
     hints = given["hints"] = {key: list(texts) for key, texts in given.get("hints", {}).items()}

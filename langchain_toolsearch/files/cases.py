@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import ConfigError
 from ..evaluation import Case, misspelt_forbidden
@@ -38,31 +38,48 @@ def _json_rows(text: str, path: object) -> _Rows:
         yield f"case {number}", fields
 
 
-def _csv_rows(text: str, path: object) -> _Rows:
-    """Read with the delimiter that yields a header row, and skip any title rows above it."""
+class CsvTable(NamedTuple):
+    delimiter: str
+    top: list[list[str]]
+    """Any title rows, and then the header row."""
+    rows: list[tuple[int, list[str]]]
+    """The rows under the header that are not blank, each after the number of its last line."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [_label(cell) for cell in self.top[-1]]
+
+
+def csv_table(text: str, path: object) -> CsvTable:
+    """Read with the delimiter that yields a header row."""
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = ([cell.strip() for cell in row] for row in reader)
+        top = []
         try:
-            labelled = ([_label(cell) for cell in row] for row in rows)
-            header = next((row for row in labelled if _is_header(row)), None)
-            if header is None:
-                continue
-            if twice := [column for column in _COLUMNS if header.count(column) > 1]:
-                raise ConfigError(f"{path} has two {twice[0]} columns. Keep one.")
-            for row in rows:
-                place = f"line {reader.line_num}"
-                if any(row[len(header) :]):
-                    raise ConfigError(
-                        f"{path}, {place}: more cells than the header has. Put quotes around a "
-                        f"cell that holds {delimiter!r}."
-                    )
-                if any(row) and [_label(cell) for cell in row] != header:
-                    yield place, dict(zip_longest(header, row[: len(header)]))
+            for row in reader:
+                top.append(row)
+                if _is_header([_label(cell) for cell in row]):
+                    rows = [(reader.line_num, each) for each in reader if "".join(each).strip()]
+                    return CsvTable(delimiter, top, rows)
         except csv.Error as error:
             raise ConfigError(f"{path}, line {reader.line_num}: not valid CSV ({error}).") from None
-        return
     raise ConfigError(f"{path} needs a header row with the columns query and relevant.")
+
+
+def _csv_rows(text: str, path: object) -> _Rows:
+    table = csv_table(text, path)
+    header = table.labels
+    if twice := [column for column in _COLUMNS if header.count(column) > 1]:
+        raise ConfigError(f"{path} has two {twice[0]} columns. Keep one.")
+    for line, given in table.rows:
+        row = [cell.strip() for cell in given]
+        if any(row[len(header) :]):
+            raise ConfigError(
+                f"{path}, line {line}: more cells than the header has. Put quotes around a "
+                f"cell that holds {table.delimiter!r}."
+            )
+        if [_label(cell) for cell in row] != header:
+            yield f"line {line}", dict(zip_longest(header, row[: len(header)]))
 
 
 def _is_header(row: list[str]) -> bool:

@@ -6,8 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..errors import ConfigError
-from ..files.cases import MODEL_LABELLED, read_cases
+from ..files.cases import MODEL_LABELLED, csv_table, read_cases
 from ..files.reading import parse_json
 from ..index.documents import Document
 from .written_file import WrittenFile
@@ -44,25 +43,10 @@ class CasesFile(WrittenFile):
 
     def _csv_rows(self, text: str) -> list[list[str]]:
         """Return the rows under the header, and keep the header and any title above it."""
-        for self._delimiter in ",;\t|":
-            reader = csv.reader(
-                io.StringIO(text or ",".join(_COLUMNS)),
-                delimiter=self._delimiter,
-                skipinitialspace=True,
-            )
-            try:
-                rows = list(reader)
-            except csv.Error as error:
-                raise ConfigError(f"{self.path} is not valid CSV ({error}).") from None
-            for at, row in enumerate(rows):
-                self._header = [cell.strip().casefold() for cell in row]
-                if {"query", "relevant"} <= {*self._header}:
-                    if "source" not in self._header:
-                        self._header.append("source")
-                        row.append("source")
-                    self._top = rows[: at + 1]
-                    return [row for row in rows[at + 1 :] if any(row)]
-        raise ConfigError(f"{self.path} needs a header row with the columns query and relevant.")
+        table = csv_table(text or ",".join(_COLUMNS), self.path)
+        table.top[-1].extend(column for column in _COLUMNS if column not in table.labels)
+        self._delimiter, self._top, self._header = table.delimiter, table.top, table.labels
+        return [row for _, row in table.rows]
 
     def _as_written(self, row: Any) -> tuple[str, str] | None:
         """Return the tool and the query of a row that has the form in which we write one."""

@@ -85,7 +85,8 @@ class IndexCore:
         self._user_sources: tuple[weakref.ref[UserSource], ...] = ()
         self._hints, self._unchecked_hints = dict(hints), list(hints)
         self._teacher = Teacher(self.vectors) if self.vectors else None
-        self._version = 0
+        self.version = 0
+        """Counts the changes, so that a plan or a cache can tell that it is out of date."""
         self._changing, self._embedding_for_user = new_lock(), new_lock()
         self._lock = ReadWriteLock()
 
@@ -294,8 +295,8 @@ class IndexCore:
         with Indexing() as indexing:
             while True:
                 with self._changing:
-                    if planned_at != self._version:
-                        planned_at, change = self._version, plan()
+                    if planned_at != self.version:
+                        planned_at, change = self.version, plan()
                         indexing.planned(change.added, change.removed)
                     vectors = self.vectors
                     if not vectors or not (texts := vectors.take(change.added, embedded)):
@@ -315,7 +316,7 @@ class IndexCore:
                     self.strategy.update(added, removed)
                     self.catalog.change(added, removed)
                 done()
-                self._version += 1
+                self.version += 1
 
         if added or removed:
             self.strategy.prepare(added)

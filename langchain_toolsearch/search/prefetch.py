@@ -25,12 +25,13 @@ _EACH_END = 1_000
 
 
 def query_in(messages: Sequence[Any]) -> str:
-    """Return what the user wrote since the model's last reply, without any small talk."""
+    """Return what the user wrote since the model's last reply, if it asks for a task."""
     latest = takewhile(_is_input, _newest_first(messages))
     text = "\n".join(reversed([each.text for each in latest if each.type == "human"]))
     if len(text) > 2 * _EACH_END:
         text = f"{text[:_EACH_END]}\n{text[-_EACH_END:]}"
-    return without_small_talk(text)
+    request = without_small_talk(text)
+    return "" if is_about_tools(request) else request
 
 
 def query_to_prefetch(search: Options, messages: Sequence[Any]) -> str:
@@ -54,7 +55,7 @@ def prefetched(
     run for a server that the user has not named, or for an index that has just failed.
     """
     search = tools.search
-    if not query or is_about_tools(query) or (is_cautious and search.prefetch_pause.is_on):
+    if not query or (is_cautious and search.prefetch_pause.is_on):
         return tools, []
     tools = tools.needing(need_to_prefetch(search.core, query, is_cautious))
     in_use = _in_use(tools, history) if is_cautious else []

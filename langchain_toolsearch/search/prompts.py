@@ -12,6 +12,7 @@ from ..tools.valid_names import CALL_TOOL, RUN_CODE, SEARCH_TOOL
 
 _SUMMARY_LENGTH = 120
 _QUOTED_LENGTH = 80
+_UNLESS_ANOTHER_FITS = "Use a tool for every task. If no other tool fits, call this."
 
 SEARCH_SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -138,8 +139,8 @@ def search_description(
         if names
     )
     # A model that obeys "first" would search for the tool that a prefetch has just loaded.
-    when = "if none of your other tools fits the task" if prefetches else "first for any new task"
-    opening = f"Call this {when}. It loads the tool that does it{listed}."
+    when = _UNLESS_ANOTHER_FITS if prefetches else "Call this first for any new task."
+    opening = f"{when} It loads the tool that does it{listed}."
     return " ".join(filter(None, [opening, hint, language and f"Query in {language}.", more]))
 
 

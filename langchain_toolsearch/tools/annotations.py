@@ -5,6 +5,8 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+_PYTHON_KEYS = {"readOnlyHint": "read_only_hint", "destructiveHint": "destructive_hint"}
+
 
 def may_destroy(tool: BaseTool, runtime: Any = None) -> bool:
     """Return True unless the tool's annotations say that it only reads, or only adds.
@@ -12,16 +14,15 @@ def may_destroy(tool: BaseTool, runtime: Any = None) -> bool:
     Pass it as `needs_approval`. It uses the specification's defaults, so a tool with no annotations
     may destroy, and that includes a local tool. It trusts what a server says about its own tools.
     """
-    only_reads = _says(tool, "readOnlyHint", "read_only_hint", True)
-    return not (only_reads or _says(tool, "destructiveHint", "destructive_hint", False))
+    return not (says(tool, "readOnlyHint", True) or says(tool, "destructiveHint", False))
 
 
-def _says(tool: BaseTool, key: str, python_key: str, value: bool) -> bool:
+def says(tool: BaseTool, key: str, value: bool) -> bool:
     """Return True if the tool has this annotation, and has this value for it in every place."""
     # `MCPServers` and the adapters put annotations at the top, and `langchain.mcp` nests them.
     top = nested = tool.metadata or {}
     for part in ("mcp", "tool", "annotations"):
         nested = dict(inner) if isinstance(inner := nested.get(part), Mapping) else {}
-    found = [top.get(key), nested.get(key), nested.get(python_key)]
+    found = [top.get(key), nested.get(key), nested.get(_PYTHON_KEYS[key])]
     given = [each for each in found if each is not None]
     return bool(given) and all(each is value for each in given)

@@ -12,7 +12,7 @@ from .examples import best_of
 from .fit import allowance, fit
 from .headlines import promoted
 from .keyword import KeywordStrategy, best
-from .vector import EmbeddedQuery, VectorStrategy, _blend
+from .vector import EmbeddedQuery, VectorStrategy, blend
 
 KEYWORD_WEIGHT = 0.14
 # The vector has the topic already. What it blurs is the common word, such as `list` against
@@ -69,8 +69,8 @@ class HybridStrategy(VectorStrategy):
         if score >= self.sure or (words := self.keywords.match(query, scope, match)).is_whole:
             return False
         documents, rows = self._score(request, [match, *self._nearest(request, scope, 1)], scope, 1)
-        by_examples = max(score - float(_blend(rows)[0].max()), 0)
-        meanings = _blend(self._similarity(request.vectors, documents, visible))[0]
+        by_examples = max(score - float(blend(rows)[0].max()), 0)
+        meanings = blend(self._similarity(request.vectors, documents, visible))[0]
         pair = np.array([request.vectors[0], self._held.matrix[documents[meanings.argmax()].slot]])
         to_catalog, tool_to_catalog = self._scale(visible)(pair @ self._held.mean_of(visible))
         size = len(self._held.slots) if visible is None else int(visible.sum())

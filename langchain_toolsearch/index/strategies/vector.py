@@ -86,6 +86,7 @@ class VectorStrategy(Strategy):
         self._inherited: dict[str, Vectors] = {}
         self._hints = HintVectors()
         self._by_lesson_key: dict[str, list[Document]] = {}
+        self.embeddings = embedder.embeddings
         self.may_translate = not embedder.is_english
 
     def reuse(self, other: "VectorStrategy") -> None:
@@ -232,7 +233,7 @@ class VectorStrategy(Strategy):
         documents, rows = self._score(request, list(dict.fromkeys(found + repeated)), scope, k)
         if not documents:
             return {}, {}
-        scores = _blend(rows)
+        scores = blend(rows)
         plain = dict(zip(documents, scores[0].tolist(), strict=True))
         if not self._hints:
             return plain, plain
@@ -328,7 +329,7 @@ def _record_of(document: Document) -> _Record:
     return _Record(digest(f"{document.name}\0{text}", 32), text)
 
 
-def _blend(scores: Vectors) -> Vectors:
+def blend(scores: Vectors) -> Vectors:
     """Merge the scores for the whole request, which come first, with those for each clause."""
     whole: Vectors = scores[0]
     by_clause = scores[1:]

@@ -52,8 +52,8 @@ class SupplyCache:
         General tools have short names. Each slot is checked against the catalog as it is now, so a
         change that is under way cannot bring a tool of another server or user.
         """
-        if (known := self._servers)[0] != index._version:
-            known = self._servers = index._version, {}
+        if (known := self._servers)[0] != index.version:
+            known = self._servers = index.version, {}
         if (listed := known[1].get(server)) is None:
             listed = known[1][server] = _listed(index.catalog, server)
         by_slot, by_name = catalog.by_slot, catalog.by_name

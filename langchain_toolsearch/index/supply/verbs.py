@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from langchain_core.tools import BaseTool
 
-from ...tools.annotations import _says
+from ...tools.annotations import says
 from .phrases import ID_WORDS, OWN, is_plural, is_verb, stem
 
 SEARCHING = frozenset({"search", "find", "query", "lookup", "look"})
@@ -35,12 +35,12 @@ def only_reads(tool: BaseTool, name: list[str], sentence: list[str]) -> bool:
     `name` and `sentence` are the words of its name and of its description's first sentence.
     """
     if (
-        _says(tool, "readOnlyHint", "read_only_hint", False)
-        or _says(tool, "destructiveHint", "destructive_hint", True)
+        says(tool, "readOnlyHint", False)
+        or says(tool, "destructiveHint", True)
         or not _WRITING.isdisjoint(name)
     ):
         return False
-    if _says(tool, "readOnlyHint", "read_only_hint", True):
+    if says(tool, "readOnlyHint", True):
         return True
     if _describes_writing(sentence):
         return False

@@ -18,7 +18,7 @@ _PROBE = "Seven grey pebbles lay quietly beside the old wall."
 
 class Embedder:
     def __init__(self, embeddings: Embeddings) -> None:
-        self._embeddings = embeddings
+        self.embeddings = embeddings
         self.is_english = isinstance(embeddings, LocalEmbeddings) and is_default(embeddings.model)
         self._probe: Vectors | None = None
         names = (getattr(embeddings, key, None) for key in ("model", "model_name", "model_id"))
@@ -38,10 +38,10 @@ class Embedder:
         return self._probe
 
     def documents(self, texts: list[str]) -> Vectors:
-        return self._embed(lambda: self._embeddings.embed_documents(texts), len(texts))
+        return self._embed(lambda: self.embeddings.embed_documents(texts), len(texts))
 
     def queries(self, texts: list[str]) -> Vectors:
-        return self._embed(lambda: [self._embeddings.embed_query(t) for t in texts], len(texts))
+        return self._embed(lambda: [self.embeddings.embed_query(t) for t in texts], len(texts))
 
     def _embed(self, run: Callable[[], Sequence[Sequence[float]]], count: int) -> Vectors:
         try:
