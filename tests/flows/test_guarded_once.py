@@ -129,7 +129,9 @@ class Scenario:
         moves += ["update the state"] * 2 * ("state updates" in self.twists) + ["leave"] * may_leave
         stops = {"interrupt_before": ["tools"]} if self.pick(False, False, True) else {}
         send = partial(run.run, thread=self.thread, durability=self.durability)
-        send({"messages": [("user", self.pick("Do it.", "Do it.", "Do more."))]}, **stops)
+        # The default prefetch searches for "wipe", which would leave no thread fresh.
+        other = "Wipe more." if self.thread == PREPARED else "Do more."
+        send({"messages": [("user", self.pick("Do it.", "Do it.", other))]}, **stops)
         # These are drawn first, since the number of open requests may depend on timing.
         steps = st.tuples(st.sampled_from(moves), st.integers(0, 2))
         steps = chain(self.draw(st.lists(steps, min_size=2, max_size=8)), repeat(("answer", 0)))
