@@ -155,7 +155,7 @@ class KeywordStrategy(Strategy):
 
     def rank(self, query: str, scope: Scope, k: int) -> list[tuple[Document, float]]:
         keywords = self.read(query, scope)
-        rows = self.readings(keywords, scope)
+        rows = self.readings(keywords, scope, hints_suffice=True)
         found = (each for row in rows for each in best(row, scope, max(k, _COMPARED)))
         documents = list(dict.fromkeys(found))
         closeness = self.closeness(keywords, documents)
@@ -182,14 +182,20 @@ class KeywordStrategy(Strategy):
         """Return from 0 to 1 how nearly the query restates a headline of each tool."""
         return closeness_to(map(self._headlines.__getitem__, documents), query.words, query.terms)
 
-    def readings(self, query: Keywords, scope: Scope) -> Scores:
-        """Return a row of scores without hints and, if any tool has hints, a row with them."""
+    def readings(self, query: Keywords, scope: Scope, *, hints_suffice: bool = False) -> Scores:
+        """Return a row of scores without hints and, if any tool has hints, a row with them.
+
+        With `hints_suffice`, a match in the hints is not averaged down by a text that lacks it.
+        Hybrid search does not need that, since its vectors find such a tool.
+        """
         plain = self.scores(query, scope)
         if _OF_HINTS not in self._postings:
             return plain[None]
         of_hints = self._hints_weight * self.scores(query, scope, _OF_HINTS)
         rows, (having, texts) = np.array([plain, plain + of_hints]), self._postings[_OF_HINTS]
         rows[1, having] /= texts
+        if hints_suffice:
+            rows[1] = np.maximum(rows[1], of_hints)
         return rows
 
     def scores(self, query: Keywords, scope: Scope, mark: str = "") -> Scores:

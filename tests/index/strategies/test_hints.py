@@ -30,6 +30,13 @@ def test_a_keyword_or_an_example_request_finds_its_tool(strategy):
     assert {query: found(index, query)[0] for query in wanted} == wanted
 
 
+def test_by_keyword_a_word_of_the_hints_alone_counts_like_a_word_of_the_text():
+    rivals = [make(f"connect_{n}", "Connect to a database.") for n in range(5)]
+    hints = {"open_ticket": [*HINTS["open_ticket"], "VPN"]}
+    index = ToolIndex([*everyday(), *rivals], strategy="keyword", hints=hints)
+    assert "open_ticket" in found(index, "cannot connect to the VPN")
+
+
 def test_the_very_hint_overrules_a_confident_match(strategy):
     index = ToolIndex(everyday(), strategy=strategy, hints={"open_ticket": ["Send an email"]})
     assert found(index, "send email!", 2) == ["open_ticket", "send_email"]
