@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from ..forks import new_lock
+
 NOT_AWAITED = object()
 """Stands for an argument that is another call, with no `await` before it."""
 
@@ -14,6 +16,7 @@ _FILE_NAME = "<program>"
 _LISTS = ast.List | ast.Tuple | ast.ListComp
 _DICTS = ast.Dict | ast.DictComp
 _MAKERS = frozenset({"dict", "list", "sorted", "defaultdict", "Counter"})
+_parsing = new_lock()
 
 # Python's parser would print a warning for each `"\d"` that a model writes.
 warnings.filterwarnings("ignore", module=_FILE_NAME)
@@ -22,8 +25,10 @@ warnings.filterwarnings("ignore", module=_FILE_NAME)
 def parsed(code: str) -> list[ast.AST]:
     """Return all nodes of a program. Raises `SyntaxError` if this Python cannot parse it."""
     try:
-        return list(ast.walk(ast.parse(code, _FILE_NAME)))
-    except (ValueError, RecursionError, MemoryError) as error:
+        # In early releases of Python 3.11, two threads that parse at once can raise `SystemError`.
+        with _parsing:
+            return list(ast.walk(ast.parse(code, _FILE_NAME)))
+    except (ValueError, RecursionError, MemoryError, SystemError) as error:
         raise SyntaxError(str(error)) from None
 
 
