@@ -100,7 +100,7 @@ _NO_TERMS = _NewPostings({}, np.zeros(0, np.int32), np.zeros(0, np.float32))
 
 
 class KeywordStrategy(Strategy):
-    hint = "Use a few keywords, like 'create calendar event'."
+    hint = "Use keywords, like 'create calendar event'."
     cut = 0.4
     doubt = 0.5
     may_translate = False
