@@ -14,6 +14,7 @@ from .valid_names import with_digest
 # Anthropic rejects the whole request if one property has any other name.
 _VALID_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _NO_READING = object()
+_JSON = re.compile(r"(?<![\w.])json\b(?! file)", re.IGNORECASE)
 # Pydantic reads a number for these as seconds, which its digits as text may not mean.
 _TIME_FORMATS = ("date-time", "date", "time", "duration")
 
@@ -66,8 +67,8 @@ def with_own_keys(value: Any, own_keys: Mapping[str, str]) -> Any:
 def as_meant(arguments: dict[str, Any], schema: Schema) -> dict[str, Any]:
     """Correct the mistakes that have only one reading under this portable schema.
 
-    Those are `"250"` for a number, `48213` for a string, an array or object as JSON text, and
-    null for an argument that was not given. All other values are left as they are.
+    Those are `"250"` for a number, `48213` for a string, an array or object as JSON text or the
+    reverse, and null for an argument that was not given. All other values are left as they are.
     """
     meant: dict[str, Any] = _as_meant(arguments, [schema])
     return meant
@@ -83,6 +84,10 @@ def _as_meant(value: Any, schemas: Sequence[Schema]) -> Any:
         return value if any(form.get("format") in _TIME_FORMATS for form in forms) else str(value)
     if isinstance(value, float) and type_of(value) == "integer" and types <= {"integer", "null"}:
         return int(value) if forms and abs(value) <= 2**53 else value
+    # Ollama's client parses every argument that holds JSON, so no model could send such a string.
+    is_json_text = types - {"null"} == {"string"} and any(map(_mentions_json, [*schemas, *forms]))
+    if isinstance(value, dict | list) and is_json_text:
+        return json.dumps(value, ensure_ascii=False)
     forms = [form for form in forms if is_of_type(value, form.get("type"))]
     if isinstance(value, list):
         return [_as_meant(each, [form.get("items", {}) for form in forms]) for each in value]
@@ -110,6 +115,11 @@ def _read(text: str, forms: Sequence[Schema]) -> Any:
     if isinstance(value, float) and "number" not in types and abs(value) > 2**53:
         return text
     return value if any(is_of_type(value, name) for name in types) else text
+
+
+def _mentions_json(schema: Schema) -> bool:
+    """Return True if a string is said to hold JSON. The name of a `.json` file does not count."""
+    return any(_JSON.search(str(schema.get(key, ""))) for key in ("description", "format"))
 
 
 def _names_null(schema: Schema) -> bool:

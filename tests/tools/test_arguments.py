@@ -49,6 +49,20 @@ def test_a_number_with_no_single_reading_as_text_is_left_alone(schema, sent):
     assert repr(meant(schema, sent)) == repr(sent)
 
 
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        (TEXT | {"description": "The filter, as a JSON string."}, '["é.json"]'),
+        ({"anyOf": [TEXT, {"type": "null"}], "description": "JSON text."}, '["é.json"]'),
+        (TEXT, ["é.json"]),
+        (TEXT | {"description": "The path of a JSON file, such as a.json."}, ["é.json"]),
+        ({"type": ["string", "array"], "description": "JSON."}, ["é.json"]),
+    ],
+)
+def test_a_list_becomes_text_only_for_a_string_that_is_said_to_hold_json(schema, expected):
+    assert meant(schema, ["é.json"]) == expected
+
+
 NAMES = st.sampled_from(["string", "integer", "number", "boolean", "null"])
 SCALARS = st.integers() | st.booleans() | st.sampled_from([1.5, "1", "true", "null", "a"])
 
