@@ -36,7 +36,7 @@ class SearchReport(TypedDict):
     suppliers: NotRequired[list[ReportedTool]]
     """The tools that were loaded because they supply an id that a hit requires."""
     runners_up: NotRequired[list[ReportedTool]]
-    """The next best tools, which were not loaded."""
+    """The next best tools. The model is not told of them, since that distracts a small one."""
     keyword_only: NotRequired[bool]
     prefetch: NotRequired[bool]
 
@@ -85,13 +85,13 @@ class SearchOutcome:
                 )
                 for binding, argument, needed_by in self.supplies
             ]
-        if runners_up := self.runners_up():
+        if runners_up := self._runners_up():
             report["runners_up"] = runners_up
         if self.found.keyword_only:
             report["keyword_only"] = True
         return report
 
-    def runners_up(self) -> list[ReportedTool]:
+    def _runners_up(self) -> list[ReportedTool]:
         """Return the next best tools, but for those that the model can call anyway."""
         callable_ = {*self.tools.bindings, *(binding.name for binding in self.loaded)}
         reported = map(self._reported, self.found.runners_up)

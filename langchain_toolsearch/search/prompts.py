@@ -46,7 +46,6 @@ CALL_DESCRIPTION = f"Run a tool that {SEARCH_TOOL} returned, with arguments that
 
 EMPTY_QUERY = "The query is empty. Say what the tool should do."
 DOUBTFUL = "These may not fit. If none does, search with other words, or say that you have no tool."
-RUNNERS_UP = "Next best, and not loaded: {names}. To use one, search for its name first."
 REPEATED = (
     "You have made this search before, and repeating it finds nothing new. Call one of your tools "
     "now, or answer the user."

@@ -58,14 +58,13 @@ def _introduced(outcome: SearchOutcome, messages: Sequence[Any], earlier: Earlie
 
 
 def _left_out(outcome: SearchOutcome) -> list[str]:
-    """Name the hits that did not fit under the limits, and the runners-up."""
+    """Name the hits that did not fit under the limits."""
     most = outcome.tools.search.max_tokens
     left = [binding for binding in outcome.hits if binding not in outcome.loaded]
     large = [binding.name for binding in left if most and binding.tokens > most]
     groups = {
         prompts.TOO_LARGE: large,
         prompts.NO_ROOM: [binding.name for binding in left if binding.name not in large],
-        prompts.RUNNERS_UP: [each["name"] for each in outcome.runners_up()],
     }
     return [prompts.say(template, *names) for template, names in groups.items() if names]
 

@@ -1,6 +1,4 @@
-"""What a search's reply offers beyond its hits: suppliers of ids, and the runners-up."""
-
-import re
+"""What a search finds beyond its hits: suppliers of ids, and the runners-up."""
 
 import pytest
 
@@ -71,28 +69,26 @@ def test_a_supplier_is_not_learned_as_the_answer_to_the_query():
     assert index.forget("search_tickets") == 0
 
 
-def runners_up(text):
-    line = re.search(r"not loaded: (.*?)\. ", text)
-    return line[1].split(", ") if line else []
+def runners_up(result):
+    return [each["name"] for each in result.artifact.get("runners_up", ())]
 
 
 def printers():
     return [make(f"print_{n}", f"Print a page on floor {n}.") for n in range(8)]
 
 
-def test_the_next_candidates_are_named_and_one_search_loads_any():
-    replies = [find("print page", max_results=2), load("print_3"), call("print_3")]
-    run = searched(by_keyword(printers()), *replies)
-    assert runners_up(run.results[0].text) == ["print_2", "print_3", "print_4"]
+def test_the_runners_up_are_in_the_report_and_not_shown_to_the_model():
+    run = searched(by_keyword(printers()), find("print page", max_results=2))
+    assert runners_up(run.results[0]) == ["print_2", "print_3", "print_4"]
     assert run.bound[1] == ["print_0", "print_1"]
-    assert run.results[2].text == "print_3 ran"
+    assert "print_2" not in run.results[0].text
 
 
 def test_a_search_by_name_has_no_runners_up():
-    assert runners_up(searched(by_keyword(printers()), load("print_3")).results[0].text) == []
+    assert runners_up(searched(by_keyword(printers()), load("print_3")).results[0]) == []
 
 
 def test_hidden_and_loaded_tools_are_no_runners_up():
     search = by_keyword(printers(), always=["print_3"], allow=lambda t, _: t.name != "print_2")
     run = searched(search, find("print page", max_results=2))
-    assert runners_up(run.results[0].text) == ["print_4", "print_5"]
+    assert runners_up(run.results[0]) == ["print_4", "print_5"]
