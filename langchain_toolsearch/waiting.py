@@ -57,6 +57,13 @@ def settled(value: _T | Awaitable[_T], what: str) -> _T:
     return result
 
 
+async def at_most(seconds: float, work: Awaitable[object]) -> None:
+    """Wait for the work, and cancel it if it takes longer than this."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work
+
+
 def is_on_a_loop() -> bool:
     """True if this thread runs an event loop, which waiting here would block."""
     try:

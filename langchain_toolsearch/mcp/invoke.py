@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from ..waiting import at_most
 from . import error_results, sdk
 from .auth.signing import with_headers
 from .config import HTTP_TRANSPORTS
@@ -44,8 +45,7 @@ async def call_tool(server: Server, call: ServerCall, is_reset: IsReset = lambda
         await asyncio.sleep(_NOTICE_GRACE)
     if server.listings_wanted > wanted:
         # The call changed the list, and the model's next search should see that.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(server.settled(), server.timeouts.list)
+        await at_most(server.timeouts.list, server.settled())
     return result
 
 

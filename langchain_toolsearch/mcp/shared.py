@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 
+from ..waiting import at_most
 from .index_sync import IndexSync
 from .loop import SessionLoop
 from .supervisor import Publish, Server
@@ -66,8 +66,7 @@ class SharedServers:
         return servers
 
     async def _publish(self, server: Server) -> None:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(_all_settled(self._earlier.pop(server, ())), _WAIT_FOR_EARLIER)
+        await at_most(_WAIT_FOR_EARLIER, _all_settled(self._earlier.pop(server, ())))
         if server not in self._starting_together:
             await asyncio.to_thread(self._sync.publish, [server])
 

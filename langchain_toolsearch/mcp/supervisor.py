@@ -5,10 +5,10 @@ import math
 import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ..waiting import at_most
 from .callbacks import Callbacks
 from .config import Connection
 from .connector import LONGEST_START, Connector
@@ -117,8 +117,7 @@ class Server:
 
         async def renew() -> None:
             try:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self.refresh(), _LONGEST_RENEWAL)
+                await at_most(_LONGEST_RENEWAL, self.refresh())
             finally:
                 self._renewal = None
 
@@ -139,8 +138,7 @@ class Server:
     async def finish_calls(self, seconds: float) -> None:
         """Wait at most this long for the requests that are under way."""
         if self.session:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.session.idle(), seconds)
+            await at_most(seconds, self.session.idle())
 
     async def close(self) -> None:
         self.is_closed = True
@@ -225,9 +223,7 @@ class Server:
 
     async def _pause(self, seconds: float) -> None:
         """Sleep, unless someone is waiting for the next listing."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._awaited.wait()
+        await at_most(seconds, self._awaited.wait())
 
     async def _until(
         self, event: Awaitable[Any], timeout: float | None, *more: asyncio.Future[Any]

@@ -9,6 +9,7 @@ import pytest
 
 from langchain_toolsearch import MCPServers, ToolIndex, ToolSearch
 from langchain_toolsearch.mcp.sdk import httpx
+from langchain_toolsearch.mcp.shared import SharedServers
 from langchain_toolsearch.scripted import call
 
 from ..agents import Driver, find, load
@@ -251,3 +252,24 @@ def test_a_search_goes_on_with_the_old_list_while_the_new_one_hangs(raw):
         server.set(["new"], list_delay=900)
         time.sleep(0.1)
         assert [hit.tool.name for _ in range(2) for hit in index.search("old")] == ["old"] * 2
+
+
+@pytest.mark.parametrize("turns", range(8))
+def test_a_server_stops_at_whichever_moment_of_a_listing_it_is_closed(raw, monkeypatch, turns):
+    """On Python 3.11, `asyncio.wait_for` loses a cancellation that comes as its wait ends."""
+    publish, closing = SharedServers._publish, []
+
+    async def close_after_turns_of_the_loop(server):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        await server.close()
+
+    async def publish_while_closing(self, server):
+        closing.append(asyncio.create_task(close_after_turns_of_the_loop(server)))
+        await publish(self, server)
+
+    monkeypatch.setattr(SharedServers, "_publish", publish_while_closing)
+    server = raw("s", ["t"])
+    with MCPServers(connections(server)):
+        eventually(lambda: closing[0].done())
+        closing[0].result()

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ...waiting import at_most
 from .interrupts import InputResponses
 
 LONGEST_TURN = 5.0
@@ -77,8 +78,7 @@ class Attribution:
         """Track a call. With `in_turn`, first wait briefly for other runs' calls to end."""
         deadline = time.monotonic() + LONGEST_TURN
         while in_turn and (wait := min(self._clear_at(caller), deadline) - time.monotonic()) > 0:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._left.wait(), wait)
+            await at_most(wait, self._left.wait())
         self._since[caller] = time.monotonic()
         try:
             yield

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from ...text import printable
+from ...waiting import at_most
 from .. import sdk
 from ..auth.redaction import Secrets
 from ..config import Connection
@@ -351,8 +352,7 @@ class Session:
 
         task = asyncio.create_task(follow())
         self._ended.add_done_callback(lambda _: task.cancel())
-        with suppress(TimeoutError):
-            await asyncio.wait_for(subscribed.wait(), _SUBSCRIBE_TIMEOUT)
+        await at_most(_SUBSCRIBE_TIMEOUT, subscribed.wait())
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[None]:

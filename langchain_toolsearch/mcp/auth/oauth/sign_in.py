@@ -131,7 +131,8 @@ class _Flow:
     async def _code(self, metadata: ServiceMetadata) -> str:
         """Wait for the browser, and return the authorization code that it brings."""
         try:
-            answer = await asyncio.wait_for(asyncio.wrap_future(self._callback.answer), PATIENCE)
+            async with asyncio.timeout(PATIENCE):
+                answer = await asyncio.wrap_future(self._callback.answer)
         except TimeoutError:
             raise Fault(f"nobody signed in within {PATIENCE:g} s") from None
         # By RFC 9207 the issuer is compared exactly, and before anything else is believed.
