@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AnyMessage
 
+from ..search import prompts
+from ..search.history import with_text
 from ..search.offer import Offer
 from ..tools.providers import Client, dialect_for
 from ..tools.result_formats import ResultFormat, fitted
@@ -36,12 +38,16 @@ class Target(NamedTuple):
     mode: LoadingMode
     results: ResultFormat
     recipient: Recipient
+    may_write_calls: bool
 
     def render(
         self, offer: Offer, messages: Sequence[AnyMessage], stored: Sequence[AnyMessage]
     ) -> Rendering:
         recipient = self.recipient._replace(agent=this_node(), stored=stored)
-        return self.mode.render(offer, fitted(messages, self.results), recipient)
+        rendering = self.mode.render(offer, fitted(messages, self.results), recipient)
+        if not self.may_write_calls:
+            return rendering
+        return (_reminded(rendering) if offer.reminds else rendering)._replace(may_write_calls=True)
 
 
 def target_of(
@@ -63,7 +69,17 @@ def target_of(
     results = reduce(ResultFormat.shared_with, (client.result_format for client in clients))
     dialect = dialect_for(clients, may_be_strict=may_be_strict)
     sends_examples = all("ChatAnthropic" in client.classes for client in clients)
-    return Target(mode, results, Recipient(checks_prefix, dialect, sends_examples))
+    may_write_calls = all(client.may_write_calls for client in clients)
+    return Target(mode, results, Recipient(checks_prefix, dialect, sends_examples), may_write_calls)
+
+
+def _reminded(rendering: Rendering) -> Rendering:
+    """Add the format of a call to the last message. Some chat templates reject one more message."""
+    last = [with_text(each, prompts.CALL_FORMAT) for each in rendering.messages[-1:]]
+    return rendering._replace(
+        messages=[*rendering.messages[:-1], *last],
+        appended=[*rendering.appended, prompts.CALL_FORMAT],
+    )
 
 
 def _mid_conversation_mode(client: Client) -> LoadingMode | None:

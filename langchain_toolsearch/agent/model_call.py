@@ -1,18 +1,27 @@
 """One call of the model: what it is offered, and what is kept of its reply."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage
+from langchain_core.tools import BaseTool
 
-from ..search.calls import latest_results, with_distinct_ids, with_unreadable_calls
+from ..search.calls import (
+    has_calls,
+    is_empty,
+    latest_results,
+    with_distinct_ids,
+    with_unreadable_calls,
+)
 from ..search.cut_results import cut_results
 from ..search.loaded_state import READER
-from ..search.offer import NOTE, WRONG_NODE
+from ..search.offer import NOTE, WRONG_NODE, Offer
 from ..search.options import Options
 from ..search.prefetch import latest_request, prefetched, query_to_prefetch
 from ..search.records import for_reply
 from ..search.thread import ThreadTools
+from ..search.written_calls import has_written_call
+from ..tools.binding import Binding
 from ..tools.valid_names import SEARCH_TOOL
 from .call_results import note_request
 from .internals.tool_nodes import found_no_tool
@@ -44,16 +53,40 @@ class ModelCall:
         if READER not in loaded and cut_results(history):
             tools = tools.after(tools.reader_update())
         self._sent = history if sent is None else sent
+        self._reminds = False
         query, is_cautious = query_to_prefetch(search, self._sent), not search.is_prefetch_explicit
         tools, self.prefetches = prefetched(tools, query, history, is_cautious=is_cautious)
         self.tools = (tools.after_search() if query else tools).as_offered()
 
-    def loads_more(self) -> bool:
-        """After an empty reply, load the confident matches for the user's request that are missing.
+    def offer(self, shown: Callable[[Binding], BaseTool], also: Sequence[BaseTool] = ()) -> Offer:
+        """Return what the request offers. `also` are tools of the agent's own."""
+        offer = self.tools.offer(shown, also)
+        return offer._replace(reminds=True) if self._reminds else offer
 
-        Returns True if there were any, so that the model should be called once more. Some servers,
-        such as Ollama, drop a call of a tool that was not offered, and leave an empty reply.
+    def may_have_lost_a_call(self, reply: AIMessage, rendering: Rendering) -> bool:
+        """Say whether the model may have meant to call a tool, though its reply has no call.
+
+        Some servers, such as Ollama, drop a call of a tool that was not offered, and leave an empty
+        reply. Small models also write calls as text.
         """
+        if is_empty(reply):
+            return True
+        if not rendering.may_write_calls:
+            return False
+        offered = {*self.tools.bindings, *self.tools.others, *(t.name for t in rendering.tools)}
+        return has_written_call(reply, offered, self._sent)
+
+    def prepare_retry(self, reply: AIMessage) -> bool:
+        """Change the offer after such a reply. Returns False if there is nothing to change."""
+        self._reminds = not is_empty(reply)
+        return self._reminds or self._loads_more()
+
+    def prefers(self, second: AIMessage | None) -> bool:
+        """Say whether to keep the retry's reply. If it has no call either, the text was meant."""
+        return not self._reminds or bool(second and has_calls(second))
+
+    def _loads_more(self) -> bool:
+        """Load the confident matches for the user's request. Returns False if none was missing."""
         # The default prefetch may have left out a match, to spare a tool in use or a server.
         left_out = [hit for each in self.prefetches for hit in each["hits"] if not hit["loaded"]]
         if self.prefetches and not (left_out or self.tools.search.core.personal_servers):

@@ -10,7 +10,6 @@ from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, conver
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import get_runtime
 
-from ..search.calls import is_empty
 from ..search.history import sendable
 from ..search.loaded_state import field_of
 from ..search.prefetch import query_to_prefetch
@@ -59,9 +58,11 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
     ) -> dict[str, Any]:
         model, prompt = (_now(each, input) for each in (self._model, self._prompt))
         request = self._request(model, prompt, input)
-        reply = request.bound.invoke(request.messages, config)
-        if is_empty(reply) and request.renew():
-            reply = request.bound.invoke(request.messages, config)
+        call, reply = request.call, request.bound.invoke(request.messages, config)
+        if call.may_have_lost_a_call(reply, request.rendering) and call.prepare_retry(reply):
+            request.render()
+            second = request.bound.invoke(request.messages, config)
+            reply = second if call.prefers(second) else reply
         return self._update(request, reply, input)
 
     async def ainvoke(
@@ -71,9 +72,12 @@ class SearchModelNode(Runnable[Any, dict[str, Any]]):
         prepare = partial(self._request, model, prompt, input)
         query = query_to_prefetch(self.search, field_of(input, self._key) or ())
         request = await self.search.off_the_loop(prepare, prefetches=bool(query))
-        reply = await request.bound.ainvoke(request.messages, config)
-        if is_empty(reply) and await in_thread(request.renew):
-            reply = await request.bound.ainvoke(request.messages, config)
+        call, reply = request.call, await request.bound.ainvoke(request.messages, config)
+        is_lost = call.may_have_lost_a_call(reply, request.rendering)
+        if is_lost and await in_thread(lambda: call.prepare_retry(reply)):
+            await in_thread(request.render)
+            second = await request.bound.ainvoke(request.messages, config)
+            reply = second if call.prefers(second) else reply
         return self._update(request, reply, input)
 
     def _request(self, model: Any, prompt: Any, state: Any) -> "_NodeRequest":
@@ -100,18 +104,12 @@ class _NodeRequest:
         self._system = (
             [SystemMessage(prompt) if isinstance(prompt, str) else prompt] if prompt else []
         )
-        self._render()
+        self.render()
 
-    def renew(self) -> bool:
-        """After an empty reply, offer the tools that were missing. Returns False if none were."""
-        if has_more := self.call.loads_more():
-            self._render()
-        return has_more
-
-    def _render(self) -> None:
-        tools = self.call.tools
-        target = target_of(self._model, NAMED[tools.search.loading])
-        offer = tools.offer(self._guard.shown)
+    def render(self) -> None:
+        """Build the request from what the call offers now."""
+        target = target_of(self._model, NAMED[self.call.tools.search.loading])
+        offer = self.call.offer(self._guard.shown)
         self.rendering = target.render(offer, sendable(self.history), self.history)
         self.bound: Runnable[Any, Any] = self._model.bind_tools(self.rendering.tools)
         self.messages: list[AnyMessage] = [*self._system, *self.rendering.messages]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ..errors import EmbeddingError, QueryError
+from ..errors import EmbeddingError
 from ..telemetry.searches import Retrieval
 from ..text import spaced
 from .catalog import Allow, Lookup
@@ -69,19 +69,15 @@ def relevant(
     all_named: bool = True,
     catalog: Lookup | None = None,
     spare: int = 0,
-    by_keywords: bool = False,
+    strategy: Strategy | None = None,
 ) -> Found:
     """Return the hits worth loading, and how far to trust them.
 
     With `fall_back`, a search goes on while Chroma is down, and hybrid search uses keywords while
     the embedding model is down. With `all_named`, a query that lists over `k` names gets them all.
-    `spare` is the most runners-up to return. `by_keywords` uses only hybrid search's keywords.
+    `spare` is the most runners-up to return. `strategy` may be a part of the index's own.
     """
-    strategy, catalog = index.strategy, catalog or index.catalog
-    if by_keywords:
-        if not isinstance(strategy, HybridStrategy):
-            raise QueryError("Only hybrid search has a keyword part.")
-        strategy = strategy.keywords
+    strategy, catalog = strategy or index.strategy, catalog or index.catalog
     names = catalog.names_asked(query) if len(query) <= MAX_QUERY else []
     if all_named and k > 0:
         k = max(k, len(names))

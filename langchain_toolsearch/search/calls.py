@@ -104,9 +104,14 @@ def is_batch(message: AIMessage) -> bool:
     return bool(message.id and message.id.startswith(BATCH_ID))
 
 
+def has_calls(message: AIMessage) -> bool:
+    """Say whether a reply calls a tool, even with arguments that cannot be read."""
+    return bool(message.tool_calls or message.invalid_tool_calls)
+
+
 def is_empty(message: AIMessage) -> bool:
     """Say whether a reply has nothing for the user and calls no tool. A refusal is not empty."""
-    if message.tool_calls or message.invalid_tool_calls or message.text.strip():
+    if has_calls(message) or message.text.strip():
         return False
     has_more = any(block["type"] not in ("text", "reasoning") for block in message.content_blocks)
     has_more |= any(message.additional_kwargs.get(key) for key in ("refusal", "audio"))
@@ -144,7 +149,7 @@ def with_unreadable_calls(message: AIMessage, not_tools: Collection[str] = ()) -
     Left as it is, such a call ends the run, and some providers then reject the history. Blank
     arguments count as no arguments, and any other text makes a call that is refused.
     """
-    if not message.tool_calls and not message.invalid_tool_calls:
+    if not has_calls(message):
         return message
     broken = [call for call in message.invalid_tool_calls if call["name"] not in not_tools]
     is_cut_off = _stopped_for(message, _CUT_OFF)

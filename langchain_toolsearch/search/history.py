@@ -1,9 +1,18 @@
 """The history as a thread stores it, and as a provider must be sent it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
+from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    BaseMessage,
+    ToolCall,
+    ToolMessage,
+    convert_to_messages,
+)
 
 from ..tools.valid_names import CALL_TOOL, is_valid, make_valid
 from . import prompts
@@ -11,6 +20,23 @@ from .calls import Call, with_edits, wrapped_call
 
 _DISPATCHED = "toolsearch_dispatched"
 """The key in an AI message's `response_metadata` for the ids of the calls that were unwrapped."""
+
+
+def newest_first(history: Sequence[Any]) -> Iterator[BaseMessage]:
+    """Yield the messages backwards. A graph of the user's own may hold them as tuples or dicts."""
+    return (convert_to_messages([each])[0] for each in reversed(history))
+
+
+def since_user_spoke(history: Sequence[Any]) -> list[BaseMessage]:
+    """Return the messages after the user's last one, the newest first."""
+    return list(takewhile(lambda each: each.type != "human", newest_first(history)))
+
+
+def with_text(message: AnyMessage, text: str) -> AnyMessage:
+    """Return the message with one more paragraph at its end."""
+    content, block = message.content, {"type": "text", "text": text}
+    longer = f"{content}\n\n{text}" if isinstance(content, str) else [*content, block]
+    return message.model_copy(update={"content": longer})
 
 
 def unwrapped(message: AIMessage, calls: Sequence[Call]) -> AIMessage:

@@ -35,6 +35,8 @@ class Offer(NamedTuple):
     loaded: Sequence[BaseTool]
     may_load: Callable[[str], bool]
     """Says whether a search could load the tool of this name: it exists and is allowed."""
+    reminds: bool = False
+    """True if the model has just written a call as text, and is to be reminded of the format."""
 
 
 def frozen(tool: BaseTool) -> str:

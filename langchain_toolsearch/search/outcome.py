@@ -9,7 +9,6 @@ from langchain_core.messages import BaseMessage
 from ..index.core import Hit
 from ..index.relevance import Found
 from ..tools.binding import Binding
-from ..tools.origins import origin
 from ..tools.valid_names import SEARCH_TOOL
 from .thread import ThreadTools
 
@@ -68,9 +67,10 @@ class SearchOutcome:
     supplies: Sequence[Supply] = ()
 
     def report(self) -> SearchReport:
-        hits = [self._reported(hit) for hit in self.found.hits]
-        for hit, binding in zip(hits, self.hits, strict=True):
-            hit["loaded"] = binding in self.loaded
+        hits = [
+            _reported(hit, binding) | {"loaded": binding in self.loaded}
+            for hit, binding in zip(self.found.hits, self.hits, strict=True)
+        ]
         report = SearchReport(
             query=self.query, server=self.server, hits=hits, doubtful=self.found.doubtful
         )
@@ -94,12 +94,13 @@ class SearchOutcome:
     def _runners_up(self) -> list[ReportedTool]:
         """Return the next best tools, but for those that the model can call anyway."""
         callable_ = {*self.tools.bindings, *(binding.name for binding in self.loaded)}
-        reported = map(self._reported, self.found.runners_up)
+        reported = (
+            _reported(hit, self.tools.binding_for(hit.tool)) for hit in self.found.runners_up
+        )
         return [each for each in reported if each["name"] not in callable_]
 
-    def _reported(self, hit: Hit) -> ReportedTool:
-        return ReportedTool(
-            name=self.tools.binding_for(hit.tool).name,
-            server=origin(hit.tool).server,
-            score=round(float(hit.score), 4),
-        )
+
+def _reported(hit: Hit, binding: Binding) -> ReportedTool:
+    return ReportedTool(
+        name=binding.name, server=binding.origin[0], score=round(float(hit.score), 4)
+    )

@@ -1,15 +1,17 @@
 """Searches for a user's new message before the model is called."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolCall, convert_to_messages
+from langchain_core.messages import BaseMessage, ToolCall
 
 from ..errors import IndexUnavailableError, QueryError
+from ..index.strategies.hybrid import HybridStrategy
 from ..index.words import without_small_talk
 from .calls import Call
+from .history import newest_first, since_user_spoke
 from .loaded_state import prefetch_note
 from .needs import need_to_prefetch
 from .options import DEFAULT_PREFETCH, Options
@@ -26,7 +28,7 @@ _EACH_END = 1_000
 
 def query_in(messages: Sequence[Any]) -> str:
     """Return what the user wrote since the model's last reply, if it asks for a task."""
-    latest = takewhile(_is_input, _newest_first(messages))
+    latest = takewhile(_is_input, newest_first(messages))
     text = "\n".join(reversed([each.text for each in latest if each.type == "human"]))
     if len(text) > 2 * _EACH_END:
         text = f"{text[:_EACH_END]}\n{text[-_EACH_END:]}"
@@ -41,9 +43,7 @@ def query_to_prefetch(search: Options, messages: Sequence[Any]) -> str:
 
 def latest_request(messages: Sequence[Any]) -> str:
     """Return what the user last wrote, even if the model has replied since."""
-    places = reversed(range(len(messages)))
-    spoke = (at for at in places if convert_to_messages([messages[at]])[0].type == "human")
-    return query_in(messages[: next(spoke, -1) + 1])
+    return query_in(messages[: len(messages) - len(since_user_spoke(messages))])
 
 
 def prefetched(
@@ -57,13 +57,17 @@ def prefetched(
     search = tools.search
     if not query or (is_cautious and search.prefetch_pause.is_on):
         return tools, []
+    # Unless the program asked for prefetch, no outside service may get the user's words.
+    is_private, strategy = not (search.prefetch or search.searches_locally), search.core.strategy
+    if is_private:
+        if not isinstance(strategy, HybridStrategy):
+            return tools, []
+        strategy = strategy.keywords
     tools = tools.needing(need_to_prefetch(search.core, query, is_cautious))
     in_use = _in_use(tools, history) if is_cautious else []
-    # Unless the program asked for prefetch, no outside service may get the user's words.
-    is_private = not (search.prefetch or search.searches_locally)
     try:
         outcome, report = SearchTurn(tools, in_use).prefetch(
-            query, search.prefetch or DEFAULT_PREFETCH, is_cautious, by_keywords=is_private
+            query, search.prefetch or DEFAULT_PREFETCH, strategy, is_cautious
         )
     except QueryError:
         return tools, []
@@ -88,7 +92,7 @@ def _in_use(tools: ThreadTools, history: Sequence[Any]) -> list[Call]:
     A search that no call followed counts as a call of each hit, since the model may have had to ask
     the user for an argument.
     """
-    earlier = dropwhile(_is_input, _newest_first(history))
+    earlier = dropwhile(_is_input, newest_first(history))
     calls: list[Call] = []
     hits: list[ToolCall] = []
     for message in takewhile(lambda each: each.type != "human", earlier):
@@ -96,10 +100,6 @@ def _in_use(tools: ThreadTools, history: Sequence[Any]) -> list[Call]:
         if not calls and (report := report_in(message)):
             hits += [ToolCall(name=hit["name"], args={}, id=None) for hit in report["hits"]]
     return calls + tools.unwrap(hits)
-
-
-def _newest_first(messages: Sequence[Any]) -> Iterator[BaseMessage]:
-    return (convert_to_messages([each])[0] for each in reversed(messages))
 
 
 def _is_input(message: BaseMessage) -> bool:

@@ -114,6 +114,11 @@ RESULT_EDITED = (
 LONG_PATTERN = "The pattern is over {most} characters. Send a shorter one."
 MATCHES_ANYWHERE = "it matches the empty text"
 LAST_MATCH = "[There are no more matches.]"
+# This speaks only of the form of a call. It stands in the user's message, so an order to make the
+# call would give a permission that the user has not given.
+CALL_FORMAT = (
+    "If you call a function, return only the call, in the required format. Write nothing else."
+)
 READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 
 

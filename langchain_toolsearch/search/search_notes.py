@@ -1,10 +1,10 @@
 """What a search result says besides its hits. Nothing here reveals a tool that `allow` hides."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage
 
 from ..index.catalog import is_selection
 from ..index.core import MAX_QUERY
@@ -15,6 +15,7 @@ from ..tools.origins import origin
 from . import prompts
 from .built_ins import is_built_in
 from .calls import Call
+from .history import since_user_spoke
 from .thread import ThreadTools
 
 MAX_LISTED = 50
@@ -58,8 +59,7 @@ def repetition(tools: ThreadTools, searches: Sequence[Call], messages: Sequence[
         texts = (str(call.args.get(key) or "") for key in ("query", "server"))
         return [" ".join(text.casefold().split()) for text in texts]
 
-    recent = takewhile(lambda each: not isinstance(each, HumanMessage), reversed(messages))
-    replies = [each for each in recent if isinstance(each, AIMessage)][1:]
+    replies = [each for each in since_user_spoke(messages) if isinstance(each, AIMessage)][1:]
     calls = tools.unwrap(call for reply in replies for call in reply.tool_calls)
     made = [wording(call) for call in (*calls, *searches) if call.is_search]
     return [prompts.REPEATED] if made and made.count(made[-1]) > _MOST_SAME_SEARCHES else []

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from ..errors import QueryError
 from ..index.relevance import Found, find, relevant, server_meant
+from ..index.strategies.base import Strategy
 from ..index.suppliers import suppliers
 from ..index.user_catalog import Need
 from ..telemetry.searches import Prefetch, note_loaded
@@ -137,13 +138,13 @@ class SearchTurn:
         return self._tools.view.unlisted != slow
 
     def prefetch(
-        self, query: str, k: int, is_cautious: bool, **options: Any
+        self, query: str, k: int, strategy: Strategy, is_cautious: bool
     ) -> tuple[SearchOutcome, SearchReport]:
         """Search for a user's message. If the matches are doubtful, none of them is loaded."""
         tools, search = self._tools, self._tools.search
         with Prefetch():
             search.core.renew_expired(waits=not is_cautious)
-            found = self._found_for(query, k, None, all_named=False, **options)
+            found = self._found_for(query, k, None, all_named=False, strategy=strategy)
             if found.doubtful:
                 found = replace(found, hits=[], runners_up=[*found.hits, *found.weak])
             elif is_cautious and tools.binding_for(found.hits[0].tool).name in tools.bindings:

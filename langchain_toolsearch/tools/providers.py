@@ -71,6 +71,16 @@ class Client(NamedTuple):
         return any(map(_checks_prefix, self.model_names))
 
     @property
+    def may_write_calls(self) -> bool:
+        """True if it is probably an open model, whose server picks its calls out of its text.
+
+        A call in the wrong format then stays text. LangChain has a profile of each OpenAI model.
+        """
+        is_unlisted = "BaseChatOpenAI" in self.classes and not self.profile
+        is_open = "ChatOllama" in self.classes or is_unlisted
+        return is_open and not any(map(_CLAUDE.search, self.model_names))
+
+    @property
     def result_format(self) -> ResultFormat:
         listed = (_BY_CLASS[name] for name in self.classes if name in _BY_CLASS)
         accepted = _IMAGES if self.uses_responses_api else next(listed, _TEXT)

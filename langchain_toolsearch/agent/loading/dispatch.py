@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 
+from ...search.history import with_text
 from ...search.offer import DISPATCHER, Offer, definitions_in
 from ...tools.valid_names import SEARCH_TOOL
 from .append_only import AppendOnlyMode, Change
@@ -22,10 +23,8 @@ class Dispatch(AppendOnlyMode):
 
     def announce(self, messages: list[AnyMessage], change: Change, wording: str) -> str:
         at = _place_in(messages)
-        content, text = messages[at].content, "\n".join([wording, *change.added])
-        block = {"type": "text", "text": text}
-        longer = f"{content}\n\n{text}" if isinstance(content, str) else [*content, block]
-        messages[at] = messages[at].model_copy(update={"content": longer})
+        text = "\n".join([wording, *change.added])
+        messages[at] = with_text(messages[at], text)
         return text
 
 

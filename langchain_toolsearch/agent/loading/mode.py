@@ -20,6 +20,8 @@ class Rendering(NamedTuple):
     """What to store with the reply, so that later requests can start exactly as this one did."""
     appended: Sequence[str] = ()
     """The texts that were appended to messages of the history."""
+    may_write_calls: bool = False
+    """True if a call in the text of this model's reply is probably a mistake."""
 
 
 class Recipient(NamedTuple):

@@ -36,7 +36,7 @@ from ..programs.host import ProgramHost
 from ..programs.run import ENDS_RUN
 from ..tool_search import Searchable, as_search, refuse_options
 from .deferred import DeferredTools, new_search_tool
-from .model_step import ModelStep, is_silent
+from .model_step import ModelStep
 from .program_host import host_of
 from .result_hooks import Innermost, Outermost, is_enclosed, note_step
 from .subclasses import as_written, with_hook
@@ -122,8 +122,9 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ExtendedModelResponse[Any]:
         step = self._model_step(request)
         response = handler(step.request)
-        if is_silent(response) and step.renew():
-            response = handler(step.request)
+        if (reply := step.reply_to_retry(response)) and step.call.prepare_retry(reply):
+            step.render()
+            response = step.preferred(response, handler(step.request))
         return step.finish(response)
 
     async def awrap_model_call(
@@ -136,8 +137,10 @@ class ToolIndexMiddleware(AgentMiddleware[Any, Any, Any]):
             lambda: self._model_step(request), prefetches=prefetches
         )
         response = await handler(step.request)
-        if is_silent(response) and await in_thread(step.renew):
-            response = await handler(step.request)
+        reply = step.reply_to_retry(response)
+        if reply is not None and await in_thread(partial(step.call.prepare_retry, reply)):
+            await in_thread(step.render)
+            response = step.preferred(response, await handler(step.request))
         return await self.search.off_the_loop(lambda: step.finish(response))
 
     def wrap_tool_call(

@@ -5,9 +5,10 @@ from typing import Any
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
+from langchain_core.messages import AIMessage
 from langgraph.types import Command
 
-from ...search.calls import Call, is_empty, last_ai_message
+from ...search.calls import Call, last_ai_message
 from ...search.history import sendable, unwrapped
 from ...search.own_tools import Covered, is_shared, name_of
 from ...search.thread import ThreadTools
@@ -42,7 +43,7 @@ class ModelStep:
         shared = [name_of(tool) for tool in theirs if is_shared(tool, search)]
         own = [tool for tool in theirs if name_of(tool) not in shared]
         others = list(map(name_of, own))
-        self._call = ModelCall(
+        self.call = ModelCall(
             search, state, state["messages"], given.runtime, others, shared, given.messages
         )
         tools = self.tools
@@ -58,21 +59,28 @@ class ModelStep:
         # Covered tools come and go with `allow`, so they are offered as our own are.
         self._visible = {name: each for name, each in covered.items() if each.is_allowed(tools)}
         self._uncovered = [tool for tool in own if name_of(tool) not in covered]
-        self._render()
+        self.render()
 
     @property
     def tools(self) -> ThreadTools:
-        return self._call.tools
+        return self.call.tools
 
-    def renew(self) -> bool:
-        """After an empty reply, offer the tools that were missing. Returns False if none were."""
-        if has_more := self._call.loads_more():
-            self._render()
-        return has_more
+    def reply_to_retry(self, response: ModelResponse[Any]) -> AIMessage | None:
+        """Return the reply, if it would end the run though the model may have meant a call."""
+        reply, rendering = last_ai_message(response.result), self._plan.latest
+        if response.structured_response is not None or not (reply and rendering):
+            return None
+        return reply if self.call.may_have_lost_a_call(reply, rendering) else None
 
-    def _render(self) -> None:
+    def preferred(
+        self, first: ModelResponse[Any], second: ModelResponse[Any]
+    ) -> ModelResponse[Any]:
+        return second if self.call.prefers(last_ai_message(second.result)) else first
+
+    def render(self) -> None:
+        """Build `request` from what the call offers now."""
         tools, guard, given = self.tools, self._guard, self._given
-        offer = tools.offer(guard.shown, list(map(guard.own, self._visible.values())))
+        offer = self.call.offer(guard.shown, list(map(guard.own, self._visible.values())))
         self._plan = Plan(offer, NAMED[tools.search.loading])
         messages = sendable(given.messages, {*tools.others, *self._output_names()}, current_message)
         self.request = SearchRequest.of(given, self._plan, tools=self._uncovered, messages=messages)
@@ -80,7 +88,7 @@ class ModelStep:
     def finish(self, response: ModelResponse[Any]) -> ExtendedModelResponse[Any]:
         tools, state, loaded = self.tools, self._given.state, self.tools.state
         if (reply := last_ai_message(response.result)) and self._plan.latest:
-            message = self._call.kept(reply, self._plan.latest, self._output_names())
+            message = self.call.kept(reply, self._plan.latest, self._output_names())
             if calls := [self._as_meant(call) for call in tools.unwrap(message.tool_calls)]:
                 message, loaded = unwrapped(message, calls), tools.with_use_of(calls)
             if called := sorted(self._visible.keys() & {call.name for call in calls}):
@@ -110,12 +118,6 @@ class ModelStep:
         wanted = ToolStrategy(wanted.schema) if isinstance(wanted, AutoStrategy) else wanted
         specs = wanted.schema_specs if isinstance(wanted, ToolStrategy) else ()
         return [spec.name for spec in specs]
-
-
-def is_silent(response: ModelResponse[Any]) -> bool:
-    """Say whether this response would end the run with nothing to show the user."""
-    reply = last_ai_message(response.result)
-    return response.structured_response is None and reply is not None and is_empty(reply)
 
 
 def _has_nothing_to_find(tools: ThreadTools, bound: list[str]) -> bool:

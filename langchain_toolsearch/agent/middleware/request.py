@@ -135,14 +135,15 @@ def _call_ids(message: AnyMessage) -> set[str | None]:
 
 
 def _without(message: AnyMessage, appended: Sequence[str]) -> AnyMessage:
-    """Take our definitions out of a message that other middleware has edited."""
+    """Take the texts that we appended out of a message that other middleware has edited."""
     whole = message.text if appended and message.type != "ai" else ""
-    text = next((each for each in appended if each in whole), "")
-    if not text:
+    if not (texts := [each for each in appended if each in whole]):
         return message
 
     def cut(part: str) -> str:
-        return part.replace(f"\n\n{text}", "").replace(text, "")
+        for text in texts:
+            part = part.replace(f"\n\n{text}", "").replace(text, "")
+        return part
 
     content: Any = message.content
     if isinstance(content, str):
