@@ -114,11 +114,9 @@ RESULT_EDITED = (
 LONG_PATTERN = "The pattern is over {most} characters. Send a shorter one."
 MATCHES_ANYWHERE = "it matches the empty text"
 LAST_MATCH = "[There are no more matches.]"
-# This speaks only of the form of a call. It stands in the user's message, so an order to make the
-# call would give a permission that the user has not given.
-CALL_FORMAT = (
-    "If you call a function, return only the call, in the required format. Write nothing else."
-)
+# This stands in the user's message, so it must leave the choice to the user's own words. A firmer
+# wording made a small model run calls that it had been told only to show: see docs/benchmarks.md.
+CALL_FORMAT = "If I asked you to execute a function, return the call in the required format."
 READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 
 
