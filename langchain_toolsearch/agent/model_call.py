@@ -6,13 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langchain_core.tools import BaseTool
 
-from ..search.calls import (
-    has_calls,
-    is_empty,
-    latest_results,
-    with_distinct_ids,
-    with_unreadable_calls,
-)
+from ..search.calls import is_empty, latest_results, with_distinct_ids, with_unreadable_calls
 from ..search.cut_results import cut_results
 from ..search.loaded_state import READER
 from ..search.offer import NOTE, WRONG_NODE, Offer
@@ -20,7 +14,7 @@ from ..search.options import Options
 from ..search.prefetch import latest_request, prefetched, query_to_prefetch
 from ..search.records import for_reply
 from ..search.thread import ThreadTools
-from ..search.written_calls import has_written_call
+from ..search.written_calls import harmless_tools, has_written_call
 from ..tools.binding import Binding
 from ..tools.valid_names import SEARCH_TOOL
 from .call_results import note_request
@@ -53,7 +47,8 @@ class ModelCall:
         if READER not in loaded and cut_results(history):
             tools = tools.after(tools.reader_update())
         self._sent = history if sent is None else sent
-        self._reminds = False
+        self._may_call: Collection[str] = ()
+        """After a call that was written as text, the tools that the second try may call."""
         query, is_cautious = query_to_prefetch(search, self._sent), not search.is_prefetch_explicit
         tools, self.prefetches = prefetched(tools, query, history, is_cautious=is_cautious)
         self.tools = (tools.after_search() if query else tools).as_offered()
@@ -61,7 +56,7 @@ class ModelCall:
     def offer(self, shown: Callable[[Binding], BaseTool], also: Sequence[BaseTool] = ()) -> Offer:
         """Return what the request offers. `also` are tools of the agent's own."""
         offer = self.tools.offer(shown, also)
-        return offer._replace(reminds=True) if self._reminds else offer
+        return offer._replace(reminds=True) if self._may_call else offer
 
     def may_have_lost_a_call(self, reply: AIMessage, rendering: Rendering) -> bool:
         """Say whether the model may have meant to call a tool, though its reply has no call.
@@ -69,21 +64,26 @@ class ModelCall:
         Some servers, such as Ollama, drop a call of a tool that was not offered, and leave an empty
         reply. Small models also write calls as text.
         """
-        if is_empty(reply):
-            return True
-        if not rendering.may_write_calls:
-            return False
-        offered = {*self.tools.bindings, *self.tools.others, *(t.name for t in rendering.tools)}
-        return has_written_call(reply, offered, self._sent)
+        return is_empty(reply) or (
+            rendering.may_write_calls
+            and has_written_call(reply, {SEARCH_TOOL, *self.tools.bindings}, self._sent)
+        )
 
     def prepare_retry(self, reply: AIMessage) -> bool:
         """Change the offer after such a reply. Returns False if there is nothing to change."""
-        self._reminds = not is_empty(reply)
-        return self._reminds or self._loads_more()
+        if is_empty(reply):
+            return self._loads_more()
+        if has_written_call(reply, harmless := harmless_tools(self.tools), self._sent):
+            self._may_call = harmless
+        return bool(self._may_call)
 
     def prefers(self, second: AIMessage | None) -> bool:
-        """Say whether to keep the retry's reply. If it has no call either, the text was meant."""
-        return not self._reminds or bool(second and has_calls(second))
+        """Say whether to keep the retry's reply. After a reminder, it must be harmless calls."""
+        if not self._may_call:
+            return True
+        if second is None or second.invalid_tool_calls or not second.tool_calls:
+            return False
+        return all(call.name in self._may_call for call in self.tools.unwrap(second.tool_calls))
 
     def _loads_more(self) -> bool:
         """Load the confident matches for the user's request. Returns False if none was missing."""

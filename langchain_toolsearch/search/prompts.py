@@ -115,7 +115,7 @@ LONG_PATTERN = "The pattern is over {most} characters. Send a shorter one."
 MATCHES_ANYWHERE = "it matches the empty text"
 LAST_MATCH = "[There are no more matches.]"
 # This stands in the user's message, so it must leave the choice to the user's own words. A firmer
-# wording made a small model run calls that it had been told only to show: see docs/benchmarks.md.
+# wording made a small model run calls that it had been told only to show.
 CALL_FORMAT = "If I asked you to execute a function, return the call in the required format."
 READY_TO_DISPATCH = f"Ready to call with {CALL_TOOL}:"
 

@@ -7,11 +7,27 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
+from ..tools.annotations import may_destroy
+from ..tools.valid_names import SEARCH_TOOL
 from .calls import has_calls
 from .history import since_user_spoke
+from .thread import ThreadTools
 
 # Chat templates call the second key "arguments", or "parameters" for Llama.
 _WRITTEN_CALL = re.compile(r'"name"\s*:\s*"([^"\s]+)"\s*,\s*"(?:arguments|parameters)"\s*:\s*')
+
+
+def harmless_tools(tools: ThreadTools) -> set[str]:
+    """Return the names of the offered tools that cannot destroy anything without approval.
+
+    Only these get a second try. The model may have held its call back because the user said so, and
+    a reminder of the format can talk a small model out of that.
+    """
+    return {SEARCH_TOOL} | {
+        name
+        for name, binding in tools.bindings.items()
+        if not may_destroy(binding.source) or tools.is_gated(binding.source)
+    }
 
 
 def has_written_call(reply: AIMessage, offered: Collection[str], history: Sequence[Any]) -> bool:

@@ -20,6 +20,13 @@ def written(name="book_hotel", key="arguments", **arguments):
     return f"Sure!\n```json\n{json.dumps({'name': name, key: arguments}, indent=2)}\n```"
 
 
+def harmless(tools=None, but=()):
+    tools = tools or everyday()
+    for each in tools:
+        each.metadata = {"destructiveHint": each.name in but}
+    return tools
+
+
 def reminders(api):
     return [str(body).count(CALL_FORMAT) for body in api.bodies]
 
@@ -28,7 +35,7 @@ def reminders(api):
 @pytest.mark.parametrize("provider", ["ollama", "compatible"])
 def test_the_model_is_reminded_of_the_format_and_makes_its_call(seeing, provider, loading):
     with Loopback(provider, [written(), call("book_hotel"), "Booked."]) as api:
-        run = seeing(by_keyword(everyday(), loading=loading), api.model).run(HOTEL)
+        run = seeing(by_keyword(harmless(), loading=loading), api.model).run(HOTEL)
     texts = [each.text for each in run.state["messages"]]
     assert texts == [HOTEL["messages"], "", "book_hotel ran", "Booked."]
     assert reminders(api) == [0, 1, 0]
@@ -40,7 +47,7 @@ def test_the_model_is_reminded_of_the_format_and_makes_its_call(seeing, provider
 @pytest.mark.parametrize("second", [written(key="parameters"), "Something else.", ""])
 def test_text_never_runs_and_the_first_answer_stands(seeing, second):
     with Loopback("ollama", [written(), second]) as api:
-        run = seeing(by_keyword(everyday()), api.model).run(HOTEL)
+        run = seeing(by_keyword(harmless()), api.model).run(HOTEL)
     assert [each.text for each in run.state["messages"][1:]] == [written()]
     assert reminders(api) == [0, 1]
 
@@ -50,7 +57,7 @@ def test_text_never_runs_and_the_first_answer_stands(seeing, second):
 )
 def test_a_search_llamas_form_and_a_call_that_was_cut_off_count_too(text):
     with Loopback("ollama", [text, "No."]) as api:
-        Driver("agent", "sync", by_keyword(everyday()), api.model).run(HOTEL)
+        Driver("agent", "sync", by_keyword(harmless()), api.model).run(HOTEL)
     assert reminders(api) == [0, 1]
 
 
@@ -67,21 +74,38 @@ def test_a_search_llamas_form_and_a_call_that_was_cut_off_count_too(text):
 )
 def test_other_answers_and_other_models_get_no_second_try(seeing, provider, options, text):
     with Loopback(provider, [text, call("book_hotel"), "Booked."], **options) as api:
-        run = seeing(by_keyword(everyday()), api.model).run(HOTEL)
+        run = seeing(by_keyword(harmless()), api.model).run(HOTEL)
     assert run.output["messages"][-1].text == text
+
+
+@pytest.mark.parametrize("tools", [everyday, lambda: harmless(but=["book_hotel"])])
+def test_a_tool_that_may_destroy_gets_no_second_try(seeing, tools):
+    with Loopback("ollama", [f"{written()} Please confirm.", call("book_hotel"), "Booked."]) as api:
+        run = seeing(by_keyword(tools()), api.model).run(HOTEL)
+    assert run.output["messages"][-1].text.endswith("Please confirm.")
+    assert reminders(api) == [0]
+
+
+@pytest.mark.parametrize("loading", ["bind", "dispatch"])
+def test_the_second_try_cannot_switch_to_a_tool_that_may_destroy(seeing, loading):
+    second = call("book_hotel") if loading == "bind" else call("call_tool", name="book_hotel")
+    with Loopback("ollama", [written("search_tools"), second, "Booked."]) as api:
+        run = seeing(by_keyword(everyday(), loading=loading), api.model).run(HOTEL)
+    assert [each.text for each in run.state["messages"][1:]] == [written("search_tools")]
+    assert reminders(api) == [0, 1]
 
 
 def test_a_report_of_a_call_that_has_run_does_not_run_it_again(seeing):
     replies = [call("book_hotel"), written(nights=1), call("book_hotel"), "Twice."]
     with Loopback("ollama", replies) as api:
-        run = seeing(by_keyword(everyday()), api.model).run(HOTEL)
+        run = seeing(by_keyword(harmless()), api.model).run(HOTEL)
     assert len(run.results) == 1
 
 
 def test_a_call_for_an_earlier_message_does_not_make_it_a_report(seeing):
     replies = [call("book_hotel"), "Booked.", written(), call("book_hotel"), "Booked again."]
     with Loopback("ollama", replies) as api:
-        run = seeing(by_keyword(everyday()), api.model).run(HOTEL).run(HOTEL)
+        run = seeing(by_keyword(harmless()), api.model).run(HOTEL).run(HOTEL)
     assert len(run.results) == 2
 
 
@@ -93,7 +117,7 @@ def test_a_correction_of_bad_arguments_is_tried_again(seeing):
 
     replies = [call("book_hotel"), written(city="Oslo"), call("book_hotel", city="Oslo"), "Booked."]
     with Loopback("ollama", replies) as api:
-        run = seeing(by_keyword([book_hotel]), api.model).run(HOTEL)
+        run = seeing(by_keyword(harmless([book_hotel])), api.model).run(HOTEL)
     assert run.results[-1].text == "Booked in Oslo."
     assert api.bodies[2]["messages"][-1]["content"].endswith(CALL_FORMAT)
 
@@ -127,7 +151,7 @@ def test_later_middleware_that_edits_the_message_leaves_one_reminder(mode, loadi
     async def in_async(request, handler):
         return await handler(edited(request))
 
-    search, after = by_keyword(everyday(), loading=loading), {"sync": in_sync, "async": in_async}
+    search, after = by_keyword(harmless(), loading=loading), {"sync": in_sync, "async": in_async}
     with Loopback("ollama", [written(), "No."]) as api:
         Driver("middleware", mode, search, api.model, after=[after[mode]]).run(HOTEL)
     first, second = (body["messages"][0]["content"] for body in api.bodies)
@@ -137,5 +161,5 @@ def test_later_middleware_that_edits_the_message_leaves_one_reminder(mode, loadi
 def test_a_hosted_fallback_gets_no_reminder(mode):
     with Loopback("ollama", [written(), 500]) as local, Loopback("claude 5.5", ["No."]) as hosted:
         after = [ModelFallbackMiddleware(hosted.model)]
-        Driver("middleware", mode, by_keyword(everyday()), local.model, after=after).run(HOTEL)
+        Driver("middleware", mode, by_keyword(harmless()), local.model, after=after).run(HOTEL)
     assert reminders(hosted) == [0]
